@@ -1,0 +1,51 @@
+"""Encoded data, as models and workers see it: what the columns are, and the arrays that hold them."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+Task = Literal["binary", "multiclass", "regression"]
+
+
+class Span(NamedTuple):
+    """Where a column lies in a row of `Rows.numbers`. A plain number has the shape ()."""
+
+    start: int
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What a model may rely on about every row."""
+
+    task: Task
+    target: str
+    outputs: int  # what a model predicts for a row: one number, or a logit per class of a multiclass task
+    rows: int  # in the training set
+    numbers: dict[str, Span]  # plain numbers first, then vectors
+    categories: dict[str, int]  # how many indices each has, in the order of `Rows.categories`
+    bags: dict[str, int]  # likewise, for columns that hold any number of weighted indices in a row
+    quantiles: dict[str, list[float]]  # with `numeric: auto`: each plain number's distinct quantiles, as encoded
+
+
+class Bags(NamedTuple):
+    """A ragged column. Row i holds the entries from `offsets[i]` up to `offsets[i + 1]`."""
+
+    offsets: np.ndarray  # int64
+    indices: np.ndarray  # int32
+    values: np.ndarray
+
+
+@dataclass(frozen=True)
+class Rows:
+    """C-contiguous arrays, often memory-mapped. Floats have the precision of training."""
+
+    numbers: np.ndarray  # (rows, width)
+    categories: np.ndarray  # (rows, columns), int32
+    bags: dict[str, Bags]
+    target: np.ndarray | None  # (rows,): an int32 class for multiclass, else a float (0 or 1 for binary)
+    weight: np.ndarray | None  # (rows,); None where all rows weigh the same
+
+    def __len__(self) -> int:
+        return len(self.numbers)
