@@ -1,0 +1,29 @@
+"""What every section of the config shares."""
+
+import os
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationInfo, field_validator
+
+
+def as_text(value: Any) -> Any:
+    """Python callers name a label or a column `1` or `True`, and a file with a Path."""
+    return str(value) if isinstance(value, int | float | os.PathLike) else value
+
+
+def as_list(value: Any) -> Any:
+    return list(value) if isinstance(value, list | tuple | set) else [] if value is None else [value]
+
+
+Text = Annotated[str, BeforeValidator(as_text)]
+Texts = Annotated[list[Text], BeforeValidator(as_list)]  # one item needs no brackets
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _empty_mapping(cls, value: Any, info: ValidationInfo) -> Any:
+        """YAML reads a heading whose lines are all commented out as null."""
+        return {} if value is None and cls.model_fields[str(info.field_name)].default_factory else value
