@@ -1,0 +1,45 @@
+"""PyTorch DistributedDataParallel over gloo, a process on each core."""
+
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import distributed, multiprocessing, nn
+
+from benchmarks.training.job import Job
+from benchmarks.training.peers import loop
+from benchmarks.training.peers.pytorch import TorchLearner
+from benchmarks.training.workloads import CORES
+
+OPTIONS = {"gradient_as_bucket_view": True}
+
+
+class DistributedLearner(TorchLearner):
+    workers = CORES
+
+    def __init__(self, job: Job, wrap: Callable[[nn.Module], nn.Module]) -> None:
+        self.rank = distributed.get_rank()
+        super().__init__(job, wrap)
+
+    def seconds_since(self, start: float) -> float:
+        seconds = torch.tensor(super().seconds_since(start))
+        distributed.all_reduce(seconds, distributed.ReduceOp.MAX)
+        return seconds.item()
+
+
+def work(rank: int, job: Job, wrap: Callable[[nn.Module], nn.Module]) -> None:
+    # Workers meet through a file, because PyTorch's TCP store listens on every interface.
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    distributed.init_process_group("gloo", (job.output / "rendezvous").as_uri(), rank=rank, world_size=CORES)
+    loop.run(job, DistributedLearner(job, wrap))
+    distributed.barrier()
+    distributed.destroy_process_group()
+
+
+def run(job: Job) -> None:
+    wrap = partial(nn.parallel.DistributedDataParallel, **OPTIONS)
+    # Where forking is safe it saves each worker from importing PyTorch again.
+    start_method = "fork" if sys.platform == "linux" else "spawn"
+    multiprocessing.start_processes(work, (job, wrap), nprocs=CORES, start_method=start_method)
