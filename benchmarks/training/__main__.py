@@ -20,7 +20,7 @@ from benchmarks.training.report import Result, Results, markdown
 from benchmarks.training.systems import SYSTEMS, missing
 from benchmarks.training.workloads import WORKLOADS, Workload
 
-WorkloadName = Literal[tuple(WORKLOADS)]  # type: ignore[valid-type]
+WorkloadName = Literal[*WORKLOADS]  # type: ignore[valid-type]
 SystemName = Literal[SYSTEMS]  # type: ignore[valid-type]
 
 app = App(name="python -m benchmarks.training", version_flags=[])

@@ -68,7 +68,7 @@ def _is_starting(job: Job) -> bool:
 
 
 def _memory(process: psutil.Process) -> int:
-    with suppress(psutil.NoSuchProcess):
+    with suppress(psutil.NoSuchProcess, psutil.AccessDenied):  # either, as a process ends
         memory = process.memory_full_info()
         return getattr(memory, "pss", memory.uss)  # PSS counts a shared page once, but only Linux has it
     return 0

@@ -11,9 +11,7 @@ from torch import distributed, multiprocessing, nn
 from benchmarks.training.job import Job
 from benchmarks.training.peers import loop
 from benchmarks.training.peers.pytorch import TorchLearner
-from benchmarks.training.workloads import CORES
-
-OPTIONS = {"gradient_as_bucket_view": True}
+from benchmarks.training.workloads import CORES, Workload
 
 
 class DistributedLearner(TorchLearner):
@@ -29,6 +27,11 @@ class DistributedLearner(TorchLearner):
         return seconds.item()
 
 
+def options(workload: Workload) -> dict[str, bool]:
+    """The quickest settings measured. A static graph helps small dense models and slows sparse ones."""
+    return {"gradient_as_bucket_view": True, "static_graph": not workload.hashed}
+
+
 def work(rank: int, job: Job, wrap: Callable[[nn.Module], nn.Module]) -> None:
     # Workers meet through a file, because PyTorch's TCP store listens on every interface.
     os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
@@ -39,7 +42,7 @@ def work(rank: int, job: Job, wrap: Callable[[nn.Module], nn.Module]) -> None:
 
 
 def run(job: Job) -> None:
-    wrap = partial(nn.parallel.DistributedDataParallel, **OPTIONS)
+    wrap = partial(nn.parallel.DistributedDataParallel, **options(job.workload))
     # Where forking is safe it saves each worker from importing PyTorch again.
     start_method = "fork" if sys.platform == "linux" else "spawn"
     multiprocessing.start_processes(work, (job, wrap), nprocs=CORES, start_method=start_method)

@@ -44,7 +44,8 @@ def _fit(job: Job) -> None:
         backend_cls = Backend
 
     def work() -> None:
-        ddp.work(get_context().get_world_rank(), job, partial(prepare_model, parallel_strategy_kwargs=ddp.OPTIONS))
+        wrap = partial(prepare_model, parallel_strategy_kwargs=ddp.options(job.workload))
+        ddp.work(get_context().get_world_rank(), job, wrap)
 
     ray.init(address="local", num_cpus=CORES, include_dashboard=False)
     try:
