@@ -1,0 +1,1 @@
+"""The primitives, one family a file. Everything else is composed from them."""

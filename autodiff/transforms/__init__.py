@@ -1,0 +1,1 @@
+"""Transformations of functions, each a walk over the graph that the function records."""
