@@ -75,7 +75,8 @@ class Graph:
         return [values[node] if node in values else use(node) for node in self.outputs]
 
     def __call__(self, *args: Any) -> Any:
-        leaves = [as_array(leaf) for leaf in self.arguments.flatten_up_to(args)]  # type: ignore[arg-type]
+        given: list[Any] = self.arguments.flatten_up_to(args)  # type: ignore[arg-type]
+        leaves = [as_array(leaf) for leaf in given]
         for leaf, node in zip(leaves, self.inputs, strict=True):
             if (leaf.shape, leaf.dtype) != (node.shape, node.dtype):
                 raise TypeError(f"the graph was traced for {describe(node)}, not {describe(leaf)}")

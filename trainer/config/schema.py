@@ -10,31 +10,39 @@ from trainer.config.section import Section, Text
 
 
 class ClusterConfig(Section):
-    workers: PositiveInt | Literal["auto"] = Field("auto", description="With no address, 1 starts no Ray.")
-    cpus_per_worker: int = Field(1, ge=1, description="Cores reserved for each worker.")
+    workers: PositiveInt | Literal["auto"] = Field(default="auto", description="With no address, 1 starts no Ray.")
+    cpus_per_worker: int = Field(default=1, ge=1, description="Cores reserved for each worker.")
     resources: dict[str, float] = Field(default_factory=dict, description="Other Ray resources for each worker.")
     servers: PositiveInt | Literal["colocated"] = Field(
         "colocated", description="A server shard inside each worker, or a number of dedicated server actors."
     )
-    address: Text | None = Field(None, description="An existing Ray cluster's host:port; default a private one.")
-    max_restarts: int = Field(3, ge=0, description="Recoveries from a dead worker or server before the run fails.")
+    address: Text | None = Field(
+        default=None, description="An existing Ray cluster's host:port; default a private one."
+    )
+    max_restarts: int = Field(
+        default=3, ge=0, description="Recoveries from a dead worker or server before the run fails."
+    )
 
 
 class CheckpointConfig(Section):
-    every_seconds: float = Field(60, gt=0, description="The time between checkpoints.")
-    every_steps: int | None = Field(None, ge=1, description="Steps between checkpoints, in place of the time.")
-    keep: int = Field(2, ge=1, description="How many checkpoints to keep.")
+    every_seconds: float = Field(default=60, gt=0, description="The time between checkpoints.")
+    every_steps: int | None = Field(default=None, ge=1, description="Steps between checkpoints, in place of the time.")
+    keep: int = Field(default=2, ge=1, description="How many checkpoints to keep.")
 
 
 class MetricsConfig(Section):
-    port: int = Field(9464, ge=0, le=65535, description="The Prometheus port; a taken default falls to a free one.")
-    host: Text = Field("127.0.0.1", description="The address that metrics are served on.")
+    port: int = Field(
+        default=9464, ge=0, le=65535, description="The Prometheus port; a taken default falls to a free one."
+    )
+    host: Text = Field(default="127.0.0.1", description="The address that metrics are served on.")
 
 
 class Config(Section):
-    name: Text = Field("run", min_length=1, description="The run's name. Default: the config file's stem.")
-    seed: int = Field(0, ge=0, lt=2**63, description="Decides the split, the order of rows and the first parameters.")
-    output: Text | None = Field(None, description="The run folder. Default: a new folder under runs/.")
+    name: Text = Field(default="run", min_length=1, description="The run's name. Default: the config file's stem.")
+    seed: int = Field(
+        default=0, ge=0, lt=2**63, description="Decides the split, the order of rows and the first parameters."
+    )
+    output: Text | None = Field(default=None, description="The run folder. Default: a new folder under runs/.")
     data: DataConfig = Field(description="The rows to learn from.")
     model: ModelConfig = Field(default_factory=ModelConfig, description="What is trained.")
     optimizer: OptimizerConfig = Field(default_factory=OptimizerConfig, description="How parameters are updated.")
