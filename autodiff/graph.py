@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from autodiff import tree
+from autodiff.errors import locate
 from autodiff.ops.base import CONSTANT, as_array, as_tensor, placeholder
 from autodiff.tensor import Array, Tensor
 
@@ -96,9 +97,17 @@ def describe(x: Array) -> str:
     return f"{x.dtype}{list(x.shape)}"
 
 
+def run_traced(function: Callable[..., Any], args: Any) -> Any:
+    """Calls a user's function on traced values."""
+    try:
+        return function(*args)
+    except Exception as error:
+        raise locate(error)  # noqa: B904
+
+
 def trace(function: Callable[..., Any], *example: Any) -> Graph:
     """Records `function` once, for arguments with the structure, shapes and dtypes of `example`."""
     leaves, arguments = tree.flatten(example)
     inputs = tuple(placeholder(leaf.shape, leaf.dtype) for leaf in map(as_array, leaves))
-    outputs, results = tree.flatten(function(*arguments.unflatten(inputs)))
+    outputs, results = tree.flatten(run_traced(function, arguments.unflatten(inputs)))
     return Graph(inputs, tuple(map(as_tensor, outputs)), arguments, results)

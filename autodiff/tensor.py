@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from autodiff.errors import TraceError
+
 if TYPE_CHECKING:
     from autodiff.ops.base import Op
 
@@ -17,10 +19,6 @@ Shape = tuple[int, ...]
 Array = Any  # a Tensor, a NumPy array or a number: rules and transformations take all alike
 
 _serials = itertools.count()
-
-
-class TraceError(TypeError):
-    """Traced code did something that a graph cannot record."""
 
 
 @functools.cache

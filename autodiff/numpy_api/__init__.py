@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from autodiff.numpy_api import arithmetic, indexing, products, reductions, shapes
+from autodiff.numpy_api import arithmetic, indexing, joining, products, reductions, shapes
 from autodiff.tensor import TraceError
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     **arithmetic.FUNCTIONS,
     **indexing.FUNCTIONS,
+    **joining.FUNCTIONS,
     **products.FUNCTIONS,
     **reductions.FUNCTIONS,
     **shapes.FUNCTIONS,

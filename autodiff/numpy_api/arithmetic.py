@@ -41,6 +41,8 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.greater: lambda x, y: np.less(y, x),
     np.greater_equal: lambda x, y: np.less_equal(y, x),
     np.square: lambda x: x * x,
+    np.logical_and: lambda x, y: cast(x, bool) & cast(y, bool),
+    np.logical_or: lambda x, y: cast(x, bool) | cast(y, bool),
     np.isnan: lambda x: x != x,
     np.isfinite: lambda x: abs(x) < np.inf,
 }

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from autodiff.ops.base import as_array
 from autodiff.ops.elementwise import CheckIndex, cast
@@ -68,6 +69,11 @@ def getitem(x: Array, key: Any) -> Array:
         return result
     count, first = result.ndim - (x.ndim - len(indices)), min(indices)
     return np.moveaxis(result, range(count), range(first, first + count))
+
+
+def along(x: Array, axis: int, item: Any) -> Array:
+    """Indexes one axis."""
+    return x[(*[slice(None)] * normalize_axis_index(axis, x.ndim), item)]
 
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {np.ndarray.__getitem__: getitem}

@@ -4,11 +4,12 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from autodiff.ops.base import Cotangent, Op, Type
+from autodiff.ops.reduce import Sum
 from autodiff.ops.shape import broadcast, reshape, transpose
 from autodiff.tensor import Array, Shape
 
@@ -99,3 +100,43 @@ class Contract(Op):
         reached = [_any_within(mask, self.result, labels) for labels in (self.left, self.right)]
         x, y = (x, np.where(reached[1], y, 0)) if position == 0 else (np.where(reached[0], x, 0), y)
         return np.where(reached[position], self.vjp(position, cotangent, result, x, y), 0), reached[position]
+
+
+Term = tuple[Array, Labels]
+
+
+def _cheapest_order(terms: Sequence[Term], result: Labels) -> Sequence[Sequence[int]]:
+    """Which terms to multiply at each step. They leave the list, and their product joins its end."""
+    if len(terms) < 3:
+        return [(0, 1)] * (len(terms) - 1)
+    from opt_einsum import paths  # slow to import
+
+    sizes: Any = {label: size or 1 for x, labels in terms for label, size in zip(labels, x.shape, strict=True)}
+    inputs: Any = [frozenset(labels) for _, labels in terms]
+    widest = max(sum(label in labels for labels in inputs) for label in sizes) if sizes else 0
+    exact = len(terms) <= 10 or (widest <= 2 and max(map(len, inputs)) <= 2 and len(terms) <= 40)  # or a plain chain
+    search = paths.optimal if len(terms) <= 5 else paths.dynamic_programming if exact else paths.greedy
+    return search(inputs, frozenset(result), sizes)  # type: ignore[arg-type]
+
+
+def contract_all(terms: Sequence[Term], result: Labels) -> Array:
+    """`einsum` of operands of one dtype, as products of two in the order that takes the least arithmetic."""
+
+    def narrowed(term: Term, others: Sequence[Term]) -> Term:
+        x, labels = term
+        needed = set(result).union(*(labels for _, labels in others))
+        lone = tuple(axis for axis, label in enumerate(labels) if label not in needed)
+        return Sum(lone)(x) if lone else x, tuple(label for label in labels if label in needed)
+
+    terms = [narrowed(term, [*terms[:i], *terms[i + 1 :]]) for i, term in enumerate(terms)]
+    for step in _cheapest_order(terms, result):
+        (x, left), *factors = [terms.pop(i) for i in sorted(step, reverse=True)][::-1]
+        while factors:
+            y, right = factors.pop()
+            others = [labels for _, labels in terms + factors]
+            kept = tuple(label for label in dict.fromkeys(left + right) if label in set(result).union(*others))
+            kept = kept if others else result
+            x, left = Contract(left, right, kept)(x, y), kept
+        terms.append((x, left))
+    ((x, labels),) = terms
+    return arrange(x, labels, result)

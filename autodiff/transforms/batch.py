@@ -8,7 +8,7 @@ import numpy as np
 import optree
 
 from autodiff import tree
-from autodiff.graph import between
+from autodiff.graph import between, run_traced
 from autodiff.ops.base import as_array, as_tensor, placeholder, with_batch
 from autodiff.tensor import Array, Tensor
 
@@ -47,7 +47,7 @@ def vmap(function: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> C
         sizes = {len(batch) for batch in batches.values()}
         if len(sizes) != 1:
             raise ValueError(f"vmap needs mapped axes of one size, not {sorted(sizes)}")
-        result = function(*arguments.unflatten(leaves))
+        result = run_traced(function, arguments.unflatten(leaves))
         outputs, results = tree.flatten(result)
         stacked = batch_nodes(sizes.pop(), batches, [as_tensor(output) for output in outputs])
         axes: list[Any] = _axis_of_each_leaf(out_axes, result)

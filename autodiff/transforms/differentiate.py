@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from autodiff import tree
-from autodiff.graph import between, describe
+from autodiff.graph import between, describe, run_traced
 from autodiff.ops.base import Cotangent, as_array, as_tensor
 from autodiff.ops.elementwise import Copy, StopGradient, Ufunc, cast
 from autodiff.tensor import Array, Tensor
@@ -70,7 +70,7 @@ def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> t
     """`function(*primals)`, and a function from the cotangent of that result to a tuple of the primals' cotangents."""
     leaves, arguments = tree.flatten(primals)
     variables = [_variable(leaf) for leaf in leaves]
-    returned = function(*arguments.unflatten(variables))
+    returned = run_traced(function, arguments.unflatten(variables))
     result, aux = returned if has_aux else (returned, None)
     outputs, results = tree.flatten(result)
     outputs = [as_tensor(output) for output in outputs]

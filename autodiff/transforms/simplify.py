@@ -109,15 +109,17 @@ class _Rewriter:
         operands = tuple(map(self.visit, node.operands))
         key = (node.op, *(x.serial for x in operands))
         if key not in self.interned:
-            fresh = Tensor(node.op, operands, node.shape, node.dtype)
+            repeats = isinstance(node.op, Broadcast)  # of a constant it stays a node, whose value takes no memory
+            fresh = node.op.record(operands) if repeats else Tensor(node.op, operands, node.shape, node.dtype)
             better = self.improve(fresh)
             self.interned[key] = fresh if better is None else self.visit(as_tensor(better))
         return self.interned[key]
 
     def improve(self, node: Tensor) -> Array | None:
-        if all(x.op is CONSTANT for x in node.operands) and not isinstance(node.op, Broadcast):
-            return node.op(*map(plain, node.operands))
-        return next((rule(node) for kind, rule in RULES if isinstance(node.op, kind)), None)
+        known = all(x.value is not None for x in node.operands) and not isinstance(node.op, Broadcast)
+        rule = next((rule for kind, rule in RULES if isinstance(node.op, kind)), None)
+        better = rule(node) if rule else None
+        return node.op(*(x.value for x in node.operands)) if known and better is None else better
 
 
 def simplify(graph: Graph) -> Graph:
