@@ -1,0 +1,1 @@
+"""The built-in models. Each file works as a `python` model too: copy it and change it."""
