@@ -1,0 +1,5 @@
+"""Observers of a run's events: the progress bar, status.json, history.jsonl, the timeline and Prometheus."""
+
+from trainer.monitor.watcher import watch
+
+__all__ = ["watch"]

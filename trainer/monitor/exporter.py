@@ -1,0 +1,50 @@
+"""One endpoint for all the runs of a host, so that Prometheus needs one target and misses no short run.
+
+Runs publish their metrics as files, and the last file of each is served for some minutes after its end.
+"""
+
+import contextlib
+import hashlib
+import time
+from pathlib import Path
+
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import Metric
+from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client.registry import Collector
+
+from trainer.monitor import files, metrics
+
+PORT = 9463
+KEEP_SECONDS = 600
+
+
+def publish(run: str, registry: CollectorRegistry) -> None:
+    """Does nothing on a host where no exporter has been started."""
+    if _folder().is_dir():
+        name = hashlib.sha256(run.encode()).hexdigest()[:16]
+        files.replace(_folder() / f"{name}.prom", generate_latest(registry).decode())
+
+
+def export(host: str, port: int, *, or_any_port: bool = False) -> contextlib.AbstractContextManager[str]:
+    """Serves what is published, and gives the URL."""
+    _folder().mkdir(parents=True, exist_ok=True)
+    return metrics.serve(metrics.registry_of(_Published()), host, port, or_any_port=or_any_port)
+
+
+def _folder() -> Path:
+    return files.home() / "metrics"
+
+
+class _Published(Collector):
+    def collect(self) -> list[Metric]:
+        merged: dict[str, Metric] = {}
+        for path in sorted(_folder().glob("*.prom")):
+            with contextlib.suppress(OSError, ValueError):  # one run's file hides no other's
+                if path.stat().st_mtime < time.time() - KEEP_SECONDS:
+                    path.unlink()
+                    continue
+                for family in text_string_to_metric_families(path.read_text(encoding="utf-8")):
+                    if merged.setdefault(family.name, family) is not family:
+                        merged[family.name].samples += family.samples
+        return list(merged.values())
