@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: shardgrad
+    type: file
+    options: {path: $SHARDGRAD_DASHBOARDS}
