@@ -41,11 +41,15 @@ Count = Annotated[int, BeforeValidator(_number)]
 
 class Feature(Section):
     type: FeatureType = Field(description="How the column is encoded.")
-    buckets: Count | None = Field(None, ge=1, le=MAX_BUCKETS, description="hashed, text, list: indices to hash into.")
-    min_count: Count | None = Field(None, ge=1, description="categorical: rarer values share one index.")
-    shape: list[Annotated[int, Field(ge=1)]] | None = Field(None, description="vector: the shape of one value.")
-    format: Text | None = Field(None, description="datetime: how it is written, such as `%d/%m/%Y`.")
-    separator: Text | None = Field(None, min_length=1, description="list: what stands between items in a cell.")
+    buckets: Count | None = Field(
+        default=None, ge=1, le=MAX_BUCKETS, description="hashed, text, list: indices to hash into."
+    )
+    min_count: Count | None = Field(default=None, ge=1, description="categorical: rarer values share one index.")
+    shape: list[Annotated[int, Field(ge=1)]] | None = Field(default=None, description="vector: the shape of one value.")
+    format: Text | None = Field(
+        default=None, description="datetime: day first, month first, unix, unix_ms or a pattern such as %y%m%d%H."
+    )
+    separator: Text | None = Field(default=None, min_length=1, description="list: what stands between items in a cell.")
 
     @model_validator(mode="before")
     @classmethod
@@ -68,10 +72,12 @@ class Feature(Section):
 
 
 class Split(Section):
-    fraction: float | None = Field(None, gt=0, lt=1, description="The share of rows, or of groups, held out.")
-    group: Text | None = Field(None, description="Rows that agree in this column stay on one side.")
-    last: float | None = Field(None, gt=0, lt=1, description="The share of rows held out from the end.")
-    by: Text | None = Field(None, description="The time or number that orders rows for `last`; else file order.")
+    fraction: float | None = Field(default=None, gt=0, lt=1, description="The share of rows, or of groups, held out.")
+    group: Text | None = Field(default=None, description="Rows that agree in this column stay on one side.")
+    last: float | None = Field(default=None, gt=0, lt=1, description="The share of rows held out from the end.")
+    by: Text | None = Field(
+        default=None, description="The time or number that orders rows for `last`; else file order."
+    )
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
@@ -99,14 +105,16 @@ class Dialect(Section):
     """How files are written. Each key is needed only where a file leaves it open."""
 
     format: Literal["csv", "parquet", "jsonl", "libsvm"] | None = Field(
-        None, description="The file format; by default found from the file's ending and content."
+        default=None, description="The file format; by default found from the file's ending and content."
     )
-    columns: Texts | None = Field(None, description="Column names, for a file without a header.")
-    delimiter: Text | None = Field(None, min_length=1, description="What separates cells; a space means any blanks.")
-    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark of numbers written as text.")
-    encoding: Text | None = Field(None, description="The text encoding, if not Unicode or Windows-1252.")
-    skip_rows: Count | None = Field(None, ge=0, description="Lines to pass over at the top of each text file.")
-    missing: Texts = Field([], description="Further values that mean missing, such as -200.")
+    columns: Texts | None = Field(default=None, description="Column names, for a file without a header.")
+    delimiter: Text | None = Field(
+        default=None, min_length=1, description="What separates cells; a space means any blanks."
+    )
+    decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark of numbers written as text.")
+    encoding: Text | None = Field(default=None, description="The text encoding, if not Unicode or Windows-1252.")
+    skip_rows: Count | None = Field(default=None, ge=0, description="Lines to pass over at the top of each text file.")
+    missing: Texts = Field(default=[], description="Further values that mean missing, such as -200.")
 
     @field_validator("delimiter")
     @classmethod
@@ -125,20 +133,28 @@ class Dialect(Section):
 class DataConfig(Dialect):
     train: Source = Field(description="A file, glob, folder, list or s3:// URI: CSV, Parquet, JSON Lines or LIBSVM.")
     validation: Validation = Field(
-        0.1, description="A fraction, files, {last: 0.1, by: COLUMN} or {fraction: 0.1, group: COLUMN}; 0 for none."
+        default=0.1,
+        description="A fraction, files, {last: 0.1, by: COLUMN} or {fraction: 0.1, group: COLUMN}; 0 for none.",
     )
-    test: Source | None = Field(None, description="Files scored once, at the end.")
+    test: Source | None = Field(default=None, description="Files scored once, at the end.")
     target: Text = Field(description="The column to predict. LIBSVM files call it `label`.")
     task: Literal["binary", "multiclass", "regression"] | None = Field(
-        None, description="By default two values are binary; text or up to 20 integers multiclass; else regression."
+        default=None,
+        description="By default two values are binary; text or up to 20 integers multiclass; else regression.",
     )
     labels: dict[Text, Text] = Field(default_factory=dict, description="Other spellings of a label, and the label.")
-    positive: Text | None = Field(None, description="binary: the class that `probability` is for; default the last.")
-    weight: Text | None = Field(None, description="A column with each row's weight.")
-    ignore: Texts = Field([], description="Columns to leave out; glob patterns work.")
+    positive: Text | None = Field(
+        default=None, description="binary: the class that `probability` is for; default the last."
+    )
+    weight: Text | None = Field(default=None, description="A column with each row's weight.")
+    ignore: Texts = Field(default=[], description="Columns to leave out; glob patterns work.")
     numeric: Literal["auto", "standard", "raw"] = Field(
-        "auto", description="auto: robust to outliers; standard: centred and scaled; raw: as written, the target too."
+        default="auto",
+        description="auto: robust to outliers; standard: centred and scaled; raw: as written, the target too.",
     )
     features: dict[Text, Feature] = Field(
         default_factory=dict, description="Types by column name or glob pattern; other columns are inferred."
     )
+
+    def dialect(self) -> Dialect:
+        return Dialect(**{key: getattr(self, key) for key in Dialect.model_fields})

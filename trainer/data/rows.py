@@ -49,3 +49,13 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    def filter(self, kept: np.ndarray) -> "Rows":
+        """A copy of the rows where the mask is true."""
+        bags = {}
+        for name, (offsets, indices, values) in self.bags.items():
+            counts = np.diff(offsets)
+            entries = offsets[0] + np.flatnonzero(np.repeat(kept, counts))
+            bags[name] = Bags(np.concatenate([[0], np.cumsum(counts[kept])]), indices[entries], values[entries])
+        target, weight = (None if array is None else array[kept] for array in (self.target, self.weight))
+        return Rows(self.numbers[kept], self.categories[kept], bags, target, weight)

@@ -1,0 +1,213 @@
+"""How each type of column becomes model inputs. Every encoding is plain data, fitted on the training rows."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import repeat
+from typing import Literal
+
+import numpy as np
+
+from trainer.data.cells import Cells, lists, times
+from trainer.data.cells.tokens import murmur
+from trainer.data.rows import Bags
+
+Encoded = dict[str, np.ndarray | Bags]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    name: str
+
+    def numbers(self) -> dict[str, tuple[int, ...]]:
+        """The names and shapes of the numbers that the column gives."""
+        return {}
+
+    def categories(self) -> dict[str, int]:
+        return {}
+
+    def bags(self) -> dict[str, int]:
+        return {}
+
+    def encode(self, cells: Cells) -> Encoded:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Numeric(Encoding):
+    """z = (x - shift) / scale, with `fill` for a missing x. What z exceeds ±`knee` by is reduced to its log1p."""
+
+    shift: float
+    scale: float
+    fill: float
+    knee: float | None = None
+    indicator: str | None = None  # the name of a further number: 1 where x is missing, else 0
+    quantiles: list[float] = field(default_factory=list)
+    type: Literal["numeric"] = "numeric"
+
+    def numbers(self) -> dict[str, tuple[int, ...]]:
+        return {self.name: ()} | ({self.indicator: ()} if self.indicator else {})
+
+    def encode(self, cells: Cells) -> Encoded:
+        values = cells.numbers()
+        return {self.name: self.transform(values)} | ({self.indicator: np.isnan(values)} if self.indicator else {})
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        scaled = np.subtract(values, self.shift, dtype=np.float64)
+        scaled[np.isnan(scaled)] = self.fill - self.shift
+        scaled /= self.scale
+        if self.knee is not None:
+            tail = np.flatnonzero(np.abs(scaled) > self.knee)
+            scaled[tail] = np.copysign(self.knee + np.log1p(np.abs(scaled[tail]) - self.knee), scaled[tail])
+        return scaled
+
+
+@dataclass(frozen=True)
+class Vector(Encoding):
+    """(x - shift) / scale, and 0 for a missing element. The lists have one entry, or one for each element."""
+
+    shape: list[int]
+    shift: list[float]
+    scale: list[float]
+    indicator: str | None = None  # 1 where any element is missing
+    type: Literal["vector"] = "vector"
+
+    def numbers(self) -> dict[str, tuple[int, ...]]:
+        return {self.name: tuple(self.shape)} | ({self.indicator: ()} if self.indicator else {})
+
+    def encode(self, cells: Cells) -> Encoded:
+        scaled = lists.vectors(cells, self.shape) - np.array(self.shift)
+        scaled /= np.array(self.scale)
+        missing = np.isnan(scaled)
+        scaled[missing] = 0
+        return {self.name: scaled} | ({self.indicator: missing.any(axis=1)} if self.indicator else {})
+
+
+@dataclass(frozen=True)
+class Categorical(Encoding):
+    """`values[i]` has the index i + 1, and anything else 0. The empty text stands for a missing value."""
+
+    values: list[str]
+    type: Literal["categorical"] = "categorical"
+
+    @cached_property
+    def index(self) -> dict[str, int]:
+        return {value: place for place, value in enumerate(self.values, 1)}
+
+    def categories(self) -> dict[str, int]:
+        return {self.name: len(self.values) + 1}
+
+    def encode(self, cells: Cells) -> Encoded:
+        return {self.name: np.fromiter(map(self.index.get, cells.tokens, repeat(0)), np.int32)[cells.distinct.codes]}
+
+
+@dataclass(frozen=True)
+class Hashed(Encoding):
+    """The unsigned hash of the value, or of the empty text for a missing one, modulo `buckets`."""
+
+    buckets: int
+    type: Literal["hashed"] = "hashed"
+
+    def categories(self) -> dict[str, int]:
+        return {self.name: self.buckets}
+
+    def encode(self, cells: Cells) -> Encoded:
+        return {self.name: _buckets(cells, self.buckets)}
+
+
+@dataclass(frozen=True)
+class Datetime(Encoding):
+    """Seconds since 1970 as the number `trend`, and calendar parts as categories named `NAME (PART)`.
+
+    `parts[part][i]` has the index i + 1. A missing time, or a value of a part that training never saw, has 0.
+    """
+
+    format: str | None
+    trend: Numeric
+    parts: dict[str, list[int]]
+    type: Literal["datetime"] = "datetime"
+
+    def numbers(self) -> dict[str, tuple[int, ...]]:
+        return self.trend.numbers()
+
+    def categories(self) -> dict[str, int]:
+        return {f"{self.name} ({part})": len(seen) + 1 for part, seen in self.parts.items()}
+
+    def encode(self, cells: Cells) -> Encoded:
+        seconds = times.seconds(cells, self.format)
+        encoded: Encoded = {self.trend.name: self.trend.transform(seconds)}
+        if self.trend.indicator:
+            encoded[self.trend.indicator] = np.isnan(seconds)
+        for name, (part, seen) in zip(self.categories(), self.parts.items(), strict=True):
+            index = np.zeros(32, np.int32)
+            index[seen] = np.arange(1, len(seen) + 1)
+            encoded[name] = index[times.calendar_part(np.nan_to_num(seconds), part)] * ~np.isnan(seconds)
+        return encoded
+
+
+@dataclass(frozen=True)
+class Text(Encoding):
+    """Hashed words. Each of a row's n words has the value 1 / sqrt(n)."""
+
+    buckets: int
+    type: Literal["text"] = "text"
+
+    def bags(self) -> dict[str, int]:
+        return {self.name: self.buckets}
+
+    def encode(self, cells: Cells) -> Encoded:
+        return {self.name: _pooled(lists.words(cells), self.buckets, 0.5)}
+
+
+@dataclass(frozen=True)
+class List(Encoding):
+    """Hashed items. Each of a row's n items has the value 1 / n."""
+
+    buckets: int
+    separator: str | None = None
+    type: Literal["list"] = "list"
+
+    def bags(self) -> dict[str, int]:
+        return {self.name: self.buckets}
+
+    def encode(self, cells: Cells) -> Encoded:
+        return {self.name: _pooled(lists.items(cells, self.separator), self.buckets, 1.0)}
+
+
+@dataclass(frozen=True)
+class Sparse(Encoding):
+    """Indices as written, less those from `size` up. The value at `scaled[i]` is divided by `scales[i]`."""
+
+    size: int
+    scaled: list[int]
+    scales: list[float]
+    type: Literal["sparse"] = "sparse"
+
+    @cached_property
+    def _sorted_scales(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array([*self.scaled, self.size]), np.array([*self.scales, 1.0])
+
+    def bags(self) -> dict[str, int]:
+        return {self.name: self.size}
+
+    def encode(self, cells: Cells) -> Encoded:
+        counts, index_cells, value_cells = lists.pairs(cells)
+        indices, values, offsets = index_cells.array.to_numpy(), value_cells.numbers(), lists.offsets(counts)
+        if not (known := (indices >= 0) & (indices < self.size) & ~np.isnan(values)).all():
+            indices, values, offsets = indices[known], values[known], lists.offsets(known)[offsets]
+        if self.scaled:
+            scaled, scales = self._sorted_scales
+            places = np.searchsorted(scaled, indices)
+            values = values / np.where(scaled[places] == indices, scales[places], 1)
+        return {self.name: Bags(offsets, indices.astype(np.int32), values)}
+
+
+AnyEncoding = Numeric | Vector | Categorical | Hashed | Datetime | Text | List | Sparse
+
+
+def _buckets(cells: Cells, buckets: int) -> np.ndarray:
+    return (murmur(cells.tokens) % buckets).astype(np.int32)[cells.distinct.codes]
+
+
+def _pooled(items: lists.Items, buckets: int, power: float) -> Bags:
+    values = np.repeat(np.maximum(items.counts, 1) ** -power, items.counts)
+    return Bags(lists.offsets(items.counts), _buckets(items.cells, buckets), values)

@@ -1,0 +1,101 @@
+"""What every reader is asked for, and what it gives."""
+
+import difflib
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from trainer.config.data import Dialect
+from trainer.data.cells import Cells
+from trainer.data.limits import MAX_COLUMNS
+from trainer.errors import InputError
+
+CHUNK_CELLS = 1 << 21
+
+
+@dataclass(frozen=True)
+class Request:
+    dialect: Dialect
+    expected: Collection[str]  # names that mark a line as the header
+    target: str
+    remembered: bool = False  # the dialect is that of the training files, and yields to what this file shows
+
+
+@dataclass(frozen=True)
+class Chunk:
+    table: pa.Table
+    place: Callable[[int], str]  # of a row, such as "a.csv, line 7"
+    decimal: str | None = None
+    missing: Sequence[str] = ()
+
+    def __len__(self) -> int:
+        return self.table.num_rows
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        """JSON Lines may leave a key out of any number of rows."""
+        index = self.table.schema.get_field_index(name)
+        return self.table.column(index) if index >= 0 else pa.chunked_array([pa.nulls(len(self), pa.string())])
+
+    def cells(self, name: str) -> Cells:
+        return Cells(name, self.column(name), self.place, self.decimal, self.missing)
+
+    def filter(self, kept: np.ndarray) -> "Chunk":
+        if kept.all():
+            return self
+        place, rows = self.place, np.flatnonzero(kept)
+        return replace(self, table=self.table.take(rows), place=lambda row: place(int(rows[row])))
+
+
+# A chunk yet to be parsed, on any thread, and the share of its file that is read with it.
+Piece = tuple[Callable[[], Chunk], float]
+
+
+class Reader(Protocol):
+    name: str
+    names: list[str]
+    notes: list[str]
+
+    def pieces(self, columns: Sequence[str] | None) -> Iterator[Piece]:
+        """At least the given columns, or all of them."""
+
+
+def clean_name(name: object) -> str:
+    return unicodedata.normalize("NFC", str(name).strip().strip("\ufeff\u200b"))
+
+
+def clean_names(names: Sequence[object], origin: str) -> list[str]:
+    if len(names) > MAX_COLUMNS:
+        raise InputError(
+            f"{origin} has {len(names):,} columns, and the limit is {MAX_COLUMNS:,}. Check data.delimiter; or store "
+            "the numbers as one vector column, or as LIBSVM."
+        )
+    return [clean_name(name) or f"Unnamed: {place}" for place, name in enumerate(names)]
+
+
+def require(reader: Reader, columns: Collection[str], role: str) -> None:
+    """`role` says what asks for the columns."""
+    counts = Counter(reader.names)
+    for name in columns:
+        if counts[name] > 1:
+            raise InputError(
+                f"{reader.name} has {counts[name]} columns named {name!r}. Rename one, or use data.ignore."
+            )
+        if not counts[name]:
+            raise InputError(f"{reader.name} has no column {name!r} ({role}). {suggest(name, reader.names)}")
+
+
+def suggest(name: str, names: Sequence[str]) -> str:
+    folded = {known.casefold(): known for known in names}
+    if close := difflib.get_close_matches(name.casefold(), folded, 1, 0.75):
+        return f"Did you mean {folded[close[0]]!r}?"
+    shown = ", ".join(repr(known[:40]) for known in names[:12]) + (", ..." if len(names) > 12 else "")
+    return f"Its columns are {shown}. If a file has no header, name its columns in data.columns."
+
+
+def rows_per_chunk(width: float) -> int:
+    return int(np.clip(CHUNK_CELLS / max(width, 1), 16, 1 << 16))
