@@ -33,7 +33,7 @@ class Document:
             raise InputError(f"{origin}: this is not a YAML text; it holds control characters.") from None
         except RecursionError:
             raise InputError(f"{origin}: nested more than {MAX_DEPTH} deep.") from None
-        self.value = None if root is None else self._plain(root, key, 0)
+        self.value: Any = None if root is None else self._plain(root, key, 0)
 
     def _error(self, line: int, problem: str) -> InputError:
         return InputError(f"{self.origin}, line {line}: {problem}.")

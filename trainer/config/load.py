@@ -35,7 +35,7 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any], overrides: Sequence
         settings, folder = dict(source), Path.cwd()
     else:
         document = _read(Path(source))
-        settings, folder = {"name": Path(source).stem} | document.value, Path(source).absolute().parent
+        settings, folder = {"name": Path(source).stem, **document.value}, Path(source).absolute().parent
         places = {(): f"{source}: "} | {key: f"{source}, line {line}: " for key, line in document.lines.items()}
 
     overridden: list[Key] = []
@@ -109,6 +109,10 @@ def _absolute(path: Any, folder: Path) -> Any:
 def _plain(value: Any) -> Any:
     if is_frame(value):
         return IN_MEMORY
+    if callable(value):
+        return "<function>"
+    if hasattr(value, "tolist"):  # NumPy's arrays and scalars
+        return value.tolist()
     if isinstance(value, Section | dict):
         return {key: _plain(item) for key, item in dict(value).items()}
     return [_plain(item) for item in value] if isinstance(value, list | tuple) else value

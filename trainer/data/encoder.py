@@ -3,10 +3,11 @@
 import json
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from trainer.config.data import Dialect
 from trainer.data.cells import Cells
 from trainer.data.encodings import AnyEncoding, Datetime, Encoded, Numeric
 from trainer.data.read import Chunk
+from trainer.data.records import Record, RecordEncoder
 from trainer.data.rows import Bags, Rows, Schema, Span
 from trainer.data.target import Target
 from trainer.errors import InputError
@@ -73,7 +75,7 @@ class Encoder:
         """With `labelled`, every row must have a target."""
         schema, count = self.schema, len(chunk)
         plain = sum(not span.shape for span in schema.numbers.values())
-        numbers = np.empty((count, sum(math.prod(span.shape) for span in schema.numbers.values())), self.precision)
+        numbers = np.empty((count, schema.width), self.precision)
         # Columns are gathered as rows and turned once, which is far kinder to the processor's cache.
         turned = np.empty((plain, count), self.precision)
         places: dict[str, np.ndarray] = {
@@ -110,6 +112,18 @@ class Encoder:
     def outputs(self, raw: np.ndarray) -> pa.Table:
         """The columns that users get, from a model's logits or encoded values."""
         return self.target.outputs(raw)
+
+    def encode_records(self, records: Sequence[Record]) -> Rows:
+        """Unlabelled rows from dicts of Python values, quickly where there are few."""
+        return self._record_encoder(records)
+
+    @cached_property
+    def _record_encoder(self) -> RecordEncoder:
+        return RecordEncoder(self)
+
+    def output_records(self, raw: np.ndarray) -> list[dict[str, Any]]:
+        """`outputs` as a dict for each row."""
+        return self.target.output_records(raw)
 
     def to_json(self) -> str:
         return json.dumps({"version": FORMAT_VERSION, **_adapter().dump_python(self, mode="json")})

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import repeat
-from typing import Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -48,17 +48,25 @@ class Numeric(Encoding):
         return {self.name: ()} | ({self.indicator: ()} if self.indicator else {})
 
     def encode(self, cells: Cells) -> Encoded:
-        values = cells.numbers()
+        return self.from_values(cells.numbers())
+
+    def from_values(self, values: np.ndarray) -> Encoded:
         return {self.name: self.transform(values)} | ({self.indicator: np.isnan(values)} if self.indicator else {})
 
     def transform(self, values: np.ndarray) -> np.ndarray:
-        scaled = np.subtract(values, self.shift, dtype=np.float64)
-        scaled[np.isnan(scaled)] = self.fill - self.shift
-        scaled /= self.scale
-        if self.knee is not None:
-            tail = np.flatnonzero(np.abs(scaled) > self.knee)
-            scaled[tail] = np.copysign(self.knee + np.log1p(np.abs(scaled[tail]) - self.knee), scaled[tail])
-        return scaled
+        return rescale(values, self.shift, self.scale, self.fill, self.knee)
+
+
+def rescale(values: np.ndarray, shift: Any, scale: Any, fill: Any, knee: Any) -> np.ndarray:
+    """What `Numeric` does, for one column or for several side by side."""
+    scaled = values.astype(np.float64)
+    np.copyto(scaled, fill, where=np.isnan(values))
+    scaled -= shift
+    scaled /= scale
+    if knee is not None and (tail := np.nonzero(np.abs(scaled) > knee))[0].size:
+        knee = knee[tail[-1]] if isinstance(knee, np.ndarray) else knee
+        scaled[tail] = np.copysign(knee + np.log1p(np.abs(scaled[tail]) - knee), scaled[tail])
+    return scaled
 
 
 @dataclass(frozen=True)
@@ -75,8 +83,15 @@ class Vector(Encoding):
         return {self.name: tuple(self.shape)} | ({self.indicator: ()} if self.indicator else {})
 
     def encode(self, cells: Cells) -> Encoded:
-        scaled = lists.vectors(cells, self.shape) - np.array(self.shift)
-        scaled /= np.array(self.scale)
+        return self.from_matrix(lists.vectors(cells, self.shape))
+
+    @cached_property
+    def _arrays(self) -> np.ndarray:
+        return np.array([self.shift, self.scale])
+
+    def from_matrix(self, values: np.ndarray) -> Encoded:
+        scaled = values - self._arrays[0]
+        scaled /= self._arrays[1]
         missing = np.isnan(scaled)
         scaled[missing] = 0
         return {self.name: scaled} | ({self.indicator: missing.any(axis=1)} if self.indicator else {})
@@ -111,7 +126,7 @@ class Hashed(Encoding):
         return {self.name: self.buckets}
 
     def encode(self, cells: Cells) -> Encoded:
-        return {self.name: _buckets(cells, self.buckets)}
+        return {self.name: _hashes(cells) % self.buckets}
 
 
 @dataclass(frozen=True)
@@ -133,44 +148,52 @@ class Datetime(Encoding):
         return {f"{self.name} ({part})": len(seen) + 1 for part, seen in self.parts.items()}
 
     def encode(self, cells: Cells) -> Encoded:
-        seconds = times.seconds(cells, self.format)
-        encoded: Encoded = {self.trend.name: self.trend.transform(seconds)}
-        if self.trend.indicator:
-            encoded[self.trend.indicator] = np.isnan(seconds)
+        return self.from_seconds(times.seconds(cells, self.format))
+
+    def from_seconds(self, seconds: np.ndarray) -> Encoded:
+        encoded, present = self.trend.from_values(seconds), ~np.isnan(seconds)
+        seconds = np.where(present, seconds, 0)
         for name, (part, seen) in zip(self.categories(), self.parts.items(), strict=True):
             index = np.zeros(32, np.int32)
             index[seen] = np.arange(1, len(seen) + 1)
-            encoded[name] = index[times.calendar_part(np.nan_to_num(seconds), part)] * ~np.isnan(seconds)
+            encoded[name] = index[times.calendar_part(seconds, part)] * present
         return encoded
 
 
 @dataclass(frozen=True)
-class Text(Encoding):
-    """Hashed words. Each of a row's n words has the value 1 / sqrt(n)."""
+class Pooled(Encoding):
+    """Any number of hashed tokens. Each of a row's n tokens has the value n ** -POWER."""
 
+    POWER: ClassVar[float]
     buckets: int
-    type: Literal["text"] = "text"
 
     def bags(self) -> dict[str, int]:
         return {self.name: self.buckets}
 
-    def encode(self, cells: Cells) -> Encoded:
-        return {self.name: _pooled(lists.words(cells), self.buckets, 0.5)}
+    def pool(self, counts: np.ndarray, hashes: np.ndarray) -> Encoded:
+        values = np.repeat(np.maximum(counts, 1) ** -self.POWER, counts)
+        return {self.name: Bags(lists.offsets(counts), (hashes % self.buckets).astype(np.int32), values)}
 
 
 @dataclass(frozen=True)
-class List(Encoding):
-    """Hashed items. Each of a row's n items has the value 1 / n."""
+class Text(Pooled):
+    POWER = 0.5
+    type: Literal["text"] = "text"
 
-    buckets: int
+    def encode(self, cells: Cells) -> Encoded:
+        counts, words = lists.words(cells)
+        return self.pool(counts, _hashes(words))
+
+
+@dataclass(frozen=True)
+class List(Pooled):
+    POWER = 1.0
     separator: str | None = None
     type: Literal["list"] = "list"
 
-    def bags(self) -> dict[str, int]:
-        return {self.name: self.buckets}
-
     def encode(self, cells: Cells) -> Encoded:
-        return {self.name: _pooled(lists.items(cells, self.separator), self.buckets, 1.0)}
+        counts, items = lists.items(cells, self.separator)
+        return self.pool(counts, _hashes(items))
 
 
 @dataclass(frozen=True)
@@ -191,7 +214,10 @@ class Sparse(Encoding):
 
     def encode(self, cells: Cells) -> Encoded:
         counts, index_cells, value_cells = lists.pairs(cells)
-        indices, values, offsets = index_cells.array.to_numpy(), value_cells.numbers(), lists.offsets(counts)
+        return self.from_pairs(counts, index_cells.array.to_numpy(), value_cells.numbers())
+
+    def from_pairs(self, counts: np.ndarray, indices: np.ndarray, values: np.ndarray) -> Encoded:
+        offsets = lists.offsets(counts)
         if not (known := (indices >= 0) & (indices < self.size) & ~np.isnan(values)).all():
             indices, values, offsets = indices[known], values[known], lists.offsets(known)[offsets]
         if self.scaled:
@@ -204,10 +230,5 @@ class Sparse(Encoding):
 AnyEncoding = Numeric | Vector | Categorical | Hashed | Datetime | Text | List | Sparse
 
 
-def _buckets(cells: Cells, buckets: int) -> np.ndarray:
-    return (murmur(cells.tokens) % buckets).astype(np.int32)[cells.distinct.codes]
-
-
-def _pooled(items: lists.Items, buckets: int, power: float) -> Bags:
-    values = np.repeat(np.maximum(items.counts, 1) ** -power, items.counts)
-    return Bags(lists.offsets(items.counts), _buckets(items.cells, buckets), values)
+def _hashes(cells: Cells) -> np.ndarray:
+    return murmur(cells.tokens)[cells.distinct.codes]

@@ -1,6 +1,8 @@
 """Encoded data, as models and workers see it: what the columns are, and the arrays that hold them."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -27,6 +29,11 @@ class Schema:
     categories: dict[str, int]  # how many indices each has, in the order of `Rows.categories`
     bags: dict[str, int]  # likewise, for columns that hold any number of weighted indices in a row
     quantiles: dict[str, list[float]]  # with `numeric: auto`: each plain number's distinct quantiles, as encoded
+
+    @cached_property
+    def width(self) -> int:
+        """Of `Rows.numbers`."""
+        return sum(math.prod(span.shape) for span in self.numbers.values())
 
 
 class Bags(NamedTuple):

@@ -93,7 +93,8 @@ def _moments(cells: Cells, form: str | None) -> np.ndarray:
 
 def _cut(chunks: Iterable[np.ndarray], share: float, by_rows: bool) -> float | None:
     """The key from which on lies nearest to `share` of the rows, or of the distinct keys, and not all or none."""
-    keys, counts = np.empty(0), np.empty(0)
+    keys = np.empty(0)
+    counts: np.ndarray = np.empty(0)
     ceiling = 1.0  # of a second hash, which thins the keys evenly
     for chunk in chunks:
         chunk = chunk[uniform(chunk.view(np.uint64), 0) < ceiling]

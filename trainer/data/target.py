@@ -4,7 +4,7 @@ import difflib
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -97,13 +97,33 @@ class Target:
         )
 
     def outputs(self, raw: np.ndarray) -> pa.Table:
+        chosen, numbers = self._decode(raw)
+        labels = [] if chosen is None else [self._labels.take(chosen)]
+        return pa.table([*labels, *np.ascontiguousarray(numbers.T)], names=self._output_names)
+
+    def output_records(self, raw: np.ndarray) -> list[dict[str, Any]]:
+        chosen, numbers = self._decode(raw)
+        rows = numbers.tolist()
+        if chosen is not None:
+            rows = [[self._label_list[place], *row] for place, row in zip(chosen.tolist(), rows, strict=True)]
+        return [dict(zip(self._output_names, row, strict=True)) for row in rows]
+
+    @cached_property
+    def _label_list(self) -> list[Any]:
+        return self._labels.to_pylist()
+
+    @cached_property
+    def _output_names(self) -> list[str]:
+        if self.task == "multiclass":
+            return ["prediction", *(f"probability_{label}" for label in self.classes)]
+        return ["prediction", "probability"] if self.task == "binary" else ["prediction"]
+
+    def _decode(self, raw: np.ndarray) -> tuple[np.ndarray | None, np.ndarray]:
+        """Each row's class, and its probabilities or its value."""
         raw = np.asarray(raw, np.float64).reshape(len(raw), len(self.classes) if self.task == "multiclass" else 1)
         if self.task == "regression":
-            return pa.table({"prediction": raw[:, 0] * self.scale + self.shift})
+            return None, raw * self.scale + self.shift
         if self.task == "binary":
-            chosen, probabilities = raw[:, 0] > 0, {"probability": np.exp(-np.logaddexp(0, -raw[:, 0]))}
-        else:
-            odds = np.exp(np.ascontiguousarray(raw.T) - raw.max(axis=1))
-            names = (f"probability_{label}" for label in self.classes)
-            chosen, probabilities = raw.argmax(axis=1), dict(zip(names, odds / odds.sum(axis=0), strict=True))
-        return pa.table({"prediction": self._labels.take(chosen.astype(np.int32)), **probabilities})
+            return (raw[:, 0] > 0).astype(np.int8), np.exp(-np.logaddexp(0, -raw))
+        odds = np.exp(raw - raw.max(axis=1, keepdims=True))
+        return raw.argmax(axis=1), odds / odds.sum(axis=1, keepdims=True)

@@ -4,7 +4,7 @@ import reprlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, SupportsInt
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,7 @@ from trainer.data.cells import numbers, tokens
 from trainer.data.limits import MAX_CELL_BYTES
 from trainer.errors import InputError
 
+TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 TRUTH = {"true": 1.0, "false": 0.0}
 
 
@@ -39,7 +40,7 @@ class Cells:
     def __len__(self) -> int:
         return len(self.source)
 
-    def error(self, row: int, problem: str) -> InputError:
+    def error(self, row: SupportsInt, problem: str) -> InputError:
         value = self.source[int(row)].as_py()
         value = "the empty cell" if value is None else reprlib.repr(value)
         return InputError(f"{self.place(int(row))}, column {self.name!r}: {value} {problem}")
@@ -63,7 +64,7 @@ class Cells:
         if pa.types.is_float16(kind):
             return array.cast(pa.float32())
         if pa.types.is_duration(kind):
-            return pc.divide(array.cast(pa.int64()), {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}[kind.unit])
+            return pc.divide(array.cast(pa.int64()).cast(pa.float64(), safe=False), float(TICKS_PER_SECOND[kind.unit]))
         if is_number(kind) or pa.types.is_nested(kind) or pa.types.is_timestamp(kind):
             return array
         try:
@@ -127,17 +128,17 @@ class Cells:
             raise self.infinite(np.isinf(values).argmax())
         return values
 
-    def not_a_number(self, row: int) -> InputError:
+    def not_a_number(self, row: SupportsInt) -> InputError:
         return self.error(
             row,
             "is not a number. Correct it; or list it in data.missing; or, if the column holds categories, say so in "
             "data.features (for the target, in data.task).",
         )
 
-    def unclear_number(self, row: int) -> InputError:
+    def unclear_number(self, row: SupportsInt) -> InputError:
         return self.error(row, 'leaves the decimal mark in doubt. Set data.decimal to "." or ",", and use only that.')
 
-    def infinite(self, row: int) -> InputError:
+    def infinite(self, row: SupportsInt) -> InputError:
         return self.error(row, "is infinite or too large. To read it as missing, set data.missing: [inf, -inf].")
 
 

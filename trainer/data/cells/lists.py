@@ -88,7 +88,8 @@ def nested_shape(cells: Cells, row: int) -> list[int] | None:
     """The shape of a value that is a list of lists, or a tensor."""
     if isinstance(cells.source.type, pa.FixedShapeTensorType):
         return list(cells.source.type.shape)
-    shape, value = [], cells.array[row].as_py()
+    shape: list[int] = []
+    value = cells.array[row].as_py()
     while isinstance(value, list) and value:
         shape, value = [*shape, len(value)], value[0]
     return shape if len(shape) > 1 else None

@@ -36,10 +36,10 @@ _DIGITS = {
     rf"(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
     for mark, other in (".,", ",.")
 }
+_SIGN = "[-+\u2212]"
 _WRITTEN = {
-    mark: rf"^(?:[-+\u2212]?(?:{_CURRENCY} ?-?)?{digits}(?:{_SPACES}?(?:%|{_CURRENCY}))?|\({_CURRENCY}?{digits}\))$".replace(
-        r"\u2212", "\u2212"
-    )
+    mark: rf"^(?:(?:{_SIGN}?(?:{_CURRENCY} ?)?|{_CURRENCY} ?-){digits}(?:{_SPACES}?(?:%|{_CURRENCY}))?"
+    rf"|\({_CURRENCY}?{digits}\))$"
     for mark, digits in _DIGITS.items()
 }
 _POINT, _COMMA = (re.compile(_WRITTEN[mark], re.ASCII) for mark in ".,")
@@ -82,9 +82,8 @@ def parse(texts: pa.Array, decimal: str | None) -> Written:
     values = np.full(len(texts), np.nan)
     point = matches(texts, _WRITTEN["."])
     has_comma = matches(texts, ",")
-    comma = matches(texts, _WRITTEN[","]) if decimal == "," or has_comma.any() or not point.all() else point & False
-    if decimal != "," and not has_comma.any() and not (comma & ~point).any():
-        comma = point & False
+    is_plain = decimal != "," and point.all() and not has_comma.any()
+    comma = np.zeros_like(point) if is_plain else matches(texts, _WRITTEN[","])
     only_point, only_comma = point & ~comma, comma & ~point
     is_unclear = np.zeros(len(texts), bool)
     if only_point.any() and only_comma.any():
@@ -116,5 +115,4 @@ def _read(texts: pa.Array, mark: str) -> np.ndarray:
         return values
     digits = pc.replace_substring_regex(texts, "[(\u2212]", "-")
     digits = pc.replace_substring(pc.replace_substring_regex(digits, rf"[^-\deE{mark}]", ""), mark, ".")
-    digits = pc.replace_substring(digits, "--", "-")
     return digits.cast(pa.float64()).to_numpy() / np.where(matches(texts, "%"), 100, 1)

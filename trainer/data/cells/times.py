@@ -3,12 +3,13 @@
 import re
 from contextlib import suppress
 from datetime import datetime, timedelta
+from typing import SupportsInt
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trainer.data.cells.column import Cells
+from trainer.data.cells.column import TICKS_PER_SECOND, Cells
 from trainer.data.cells.numbers import MISSING_WORDS, matches
 
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
@@ -42,9 +43,8 @@ def read(cells: Cells, form: str | None) -> tuple[np.ndarray, np.ndarray]:
     if pa.types.is_timestamp(array.type):
         local = pc.local_timestamp(array) if array.type.tz else array
         ticks = local.cast(pa.int64()).to_numpy(zero_copy_only=False)
-        return np.floor(ticks // {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[array.type.unit] * 1.0), np.zeros(
-            len(cells), bool
-        )
+        seconds = ticks // TICKS_PER_SECOND[array.type.unit]
+        return seconds.astype(np.float64), np.zeros(len(cells), bool)
     texts, codes = cells.distinct
     seconds = np.full(len(texts), np.nan)
     pending = ~pc.is_in(pc.ascii_lower(texts), pa.array(MISSING_WORDS)).to_numpy(zero_copy_only=False)
@@ -69,7 +69,7 @@ def seconds(cells: Cells, form: str | None) -> np.ndarray:
     values, unread = read(cells, form)
     if unread.any() and form is None:
         readings = [values for values, unread in (read(cells, DAY_FIRST), read(cells, MONTH_FIRST)) if not unread.any()]
-        if len(readings) == 2 and not np.array_equal(*readings, equal_nan=True):
+        if len(readings) == 2 and not np.array_equal(readings[0], readings[1], equal_nan=True):
             raise unclear_order(cells, unread.argmax())
         if readings:
             return readings[0]
@@ -78,7 +78,7 @@ def seconds(cells: Cells, form: str | None) -> np.ndarray:
     return values
 
 
-def unclear_order(cells: Cells, row: int) -> Exception:
+def unclear_order(cells: Cells, row: SupportsInt) -> Exception:
     return cells.error(
         row,
         "could have the day or the month first. Write dates as 2024-01-31, or train with "
@@ -86,7 +86,7 @@ def unclear_order(cells: Cells, row: int) -> Exception:
     )
 
 
-def not_a_time(cells: Cells, row: int, form: str | None) -> Exception:
+def not_a_time(cells: Cells, row: SupportsInt, form: str | None) -> Exception:
     return cells.error(
         row,
         f"is not a date{f' ({form})' if form else ''}. Correct it, list it in data.missing, or give the column's "

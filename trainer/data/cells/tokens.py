@@ -40,5 +40,9 @@ def as_text(values: pa.Array) -> pa.Array:
 
 
 def murmur(tokens: Iterable[str]) -> np.ndarray:
-    """MurmurHash3 (x86, 32 bits, seed 0) of each token's UTF-8, unsigned."""
-    return np.fromiter(map(mmh3.hash, tokens), np.int32).view(np.uint32)
+    return np.fromiter(map(mmh3.mmh3_32_uintdigest, map(str.encode, tokens)), np.uint32)
+
+
+def hash_one(token: str) -> int:
+    """MurmurHash3 (x86, 32 bits, seed 0) of the token's UTF-8, unsigned."""
+    return mmh3.mmh3_32_uintdigest(token.encode())

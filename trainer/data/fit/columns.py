@@ -15,7 +15,7 @@ from trainer.data.limits import MAX_DECLARED_VOCABULARY, MAX_VOCABULARY
 from trainer.errors import InputError
 
 KNEE = 3.0
-QUANTILES = 48
+QUANTILES = 256
 MIN_COUNT = 2  # so that the index of rare values is trained, and ready for unseen ones
 MOST_BUCKETS = 1 << 18
 STRAY_SHARE = 0.1
@@ -48,7 +48,7 @@ class Fitter:
                 return self._vectors(profile)
             case Lists():
                 feature = profile.feature or Feature(type="list")
-                distinct = np.count_nonzero(profile.counts.written()[1]) or MAX_VOCABULARY
+                distinct = int(np.count_nonzero(profile.counts.written()[1])) or MAX_VOCABULARY
                 buckets = feature.buckets or _buckets_for(distinct)
                 return Fitted("list", encodings.List(profile.name, buckets, feature.separator))
         assert isinstance(profile, SparseRows)
@@ -122,14 +122,8 @@ class Fitter:
             body = sample.clip(low, high)
             shift, scale = standardiser(body.mean(), body.std())
         encoding = encodings.Numeric(name, shift, scale, shift, KNEE, indicator)
-        quantiles = sample[np.linspace(0, len(sample) - 1, QUANTILES).round().astype(int)]
-        if len(distinct := sample[np.diff(sample, prepend=-np.inf) > 0]) <= QUANTILES:
-            quantiles = distinct
-        elif len(np.unique(quantiles)) < QUANTILES // 2:  # a few values fill most rows; spread the rest over the others
-            others = sample[~np.isin(sample, quantiles[1:][np.diff(quantiles) == 0])]
-            places = np.linspace(0, len(others) - 1, QUANTILES - len(np.unique(quantiles))).round().astype(int)
-            quantiles = np.concatenate([quantiles, others[places]])
-        return replace(encoding, quantiles=np.unique(encoding.transform(quantiles).astype(np.float32)).tolist())
+        quantiles = encoding.transform(_quantiles(sample)).astype(np.float32)
+        return replace(encoding, quantiles=np.unique(quantiles).tolist())
 
     def _categories(self, profile: Scalars) -> Fitted:
         name, feature = profile.name, profile.feature
@@ -200,6 +194,15 @@ def checked_standardiser(name: str, moments: Moments) -> tuple[float, float]:
         extreme = moments.high if moments.high > -moments.low else moments.low
         raise InputError(f"Column {name!r} holds {extreme!r}, beyond the limit of 1e100. List it in data.missing.")
     return standardiser(*moments.pooled())
+
+
+def _quantiles(ordered: np.ndarray) -> np.ndarray:
+    """From the least to the greatest. A value that fills many rows takes only a few of the places."""
+    starts = np.flatnonzero(np.diff(ordered, prepend=-np.inf))
+    if len(starts) <= QUANTILES:
+        return ordered[starts]
+    ranks = np.cumsum(np.minimum(np.diff(starts, append=len(ordered)), len(ordered) // 64))
+    return ordered[starts[np.searchsorted(ranks, np.linspace(1, ranks[-1], QUANTILES))]]
 
 
 def _present(profile: Scalars) -> np.ndarray:

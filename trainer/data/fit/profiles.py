@@ -172,7 +172,7 @@ class Lists(Profile):
         self.counts = Counts(MAX_VOCABULARY)
 
     def update(self, cells: Cells, picks: Picks) -> None:
-        counts, items = lists.items(cells, self.feature and self.feature.separator)
+        counts, items = lists.items(cells, self.feature.separator if self.feature else None)
         self.filled += int(np.count_nonzero(counts))
         if not self.counts.overflowed:
             self.counts.add(items.distinct.texts, items.distinct.codes[np.repeat(picks.train, counts)])

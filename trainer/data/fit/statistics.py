@@ -111,7 +111,8 @@ class Counts:
     def __init__(self, limit: int) -> None:
         self.limit = limit
         self.overflowed = False
-        self._texts, self._counts = [pa.nulls(0, pa.string())], [np.empty(0)]
+        self._texts = [pa.nulls(0, pa.string())]
+        self._counts: list[np.ndarray] = [np.empty(0)]
 
     def add(self, texts: pa.Array, codes: np.ndarray) -> None:
         self._texts.append(texts)

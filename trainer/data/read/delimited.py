@@ -51,7 +51,7 @@ class DelimitedReader:
                 yield Block(text[:end], line, block.fraction), regular
             rest = text[end:]
             line = block.line + block.text.count(b"\n") - rest.count(b"\n") if text else line
-            if len(rest) > MAX_ROW_BYTES:
+            if len(rest) > MAX_ROW_BYTES and rest.strip(blank):
                 raise too_long(self.name, line)
         if rest.strip(blank):
             raise self._open_quote(line)
@@ -84,10 +84,12 @@ class DelimitedReader:
 
     def _parse(self, block: Block, regular: bool, places: list[int]) -> Chunk:
         table = None
+        if len(self.names) == 1 and b'"' not in block.text:  # here a blank line is a missing value
+            block = block._replace(text=re.sub(rb"(?m)^[ \t]*\n", b'""\n', block.text))
         if regular:
             with suppress(pa.ArrowInvalid):
                 table = self._parse_with_arrow(block.text, places)
-        if table is None or len(self.names) == 1:
+        if table is None:
             rows = [self._checked(row) for row in self._records(block)]
             columns = [pa.array([row[place] or None for row in rows], pa.string()) for place in places]
             table = pa.table(columns, names=list(map(str, places)))

@@ -33,7 +33,7 @@ class File:
 
 def find_files(paths: Iterable[str | os.PathLike[str]]) -> list[File]:
     files = []
-    for path in map(os.fspath, paths):
+    for path in map(str, paths):
         if path == IN_MEMORY:
             raise InputError("This run's data came from Python, and is not saved with it. Pass the data again.")
         if "://" in path and not path.startswith("s3://"):
@@ -85,7 +85,8 @@ def _on_s3(address: str) -> list[File]:
 
 
 def _partition(path: str, fixed: str) -> tuple[tuple[str, str], ...]:
-    return tuple(PARTITION.findall(path, len(os.path.commonprefix([path, fixed]).rpartition("/")[0])))
+    """Only folders from the one that the user named downwards count."""
+    return () if path == fixed else tuple(PARTITION.findall(path, len(fixed.rpartition("/")[0])))
 
 
 def _s3(bucket: str) -> "pa.fs.S3FileSystem":

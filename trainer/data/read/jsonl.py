@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,10 +12,8 @@ import pyarrow.json
 from trainer.data.read.chunk import Chunk, Piece, Request
 from trainer.data.read.files import File
 from trainer.data.read.lines import Block, blocks, line_place
-from trainer.data.read.tables import flattened
+from trainer.data.read.tables import MAX_DEPTH, column_of, flattened, leaves
 from trainer.errors import InputError
-
-MAX_DEPTH = 20
 
 
 class JsonLinesReader:
@@ -45,30 +42,14 @@ class JsonLinesReader:
         for line, text in enumerate(block.text.split(b"\n"), block.line):
             try:
                 if text.strip():
-                    rows.append(dict(_leaves(json.loads(text, parse_int=str, parse_float=str, parse_constant=str))))
+                    rows.append(dict(leaves(json.loads(text, parse_int=str, parse_float=str, parse_constant=str))))
             except (ValueError, AttributeError, RecursionError):
                 raise InputError(
                     f"{self.name}, line {line}: not a whole JSON object, or one nested more than {MAX_DEPTH} deep. "
                     "JSON Lines has one object on each line, and no brackets or commas around them."
                 ) from None
         names = dict.fromkeys(name for row in rows for name in row)
-        return pa.table({name: _column([row.get(name) for row in rows]) for name in names})
-
-
-def _leaves(row: dict[str, Any], prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
-    if depth > MAX_DEPTH:
-        raise RecursionError
-    for key, value in row.items():
-        if isinstance(value, dict):
-            yield from _leaves(value, f"{prefix}{key}.", depth + 1)
-        else:
-            yield prefix + key, value
-
-
-def _column(values: list[Any]) -> pa.Array:
-    with suppress(pa.ArrowException):
-        return pa.array(values)
-    return pa.array([value if value is None or isinstance(value, str) else json.dumps(value) for value in values])
+        return pa.table({name: column_of([row.get(name) for row in rows]) for name in names})
 
 
 def _is_shallow(text: bytes) -> bool:

@@ -109,9 +109,9 @@ def _without_header(readings: dict[str, list[Record]], request: Request, origin:
             if width == len(choice) or padded:
                 place = next(place for place, row in enumerate(rows) if not _is_title(row, width))
                 return delimiter, place, choice + [""] * (width - len(choice))
-    width = max((width for delimiter, width in usual.items() if delimiter != " "), default=usual.get(" "))
+    found = max((width for delimiter, width in usual.items() if delimiter != " "), default=usual.get(" "))
     raise InputError(
-        f"{origin} has {width} cells in a row, but data.columns names {len(names)}. If the count is wrong, set "
+        f"{origin} has {found} cells in a row, but data.columns names {len(names)}. If the count is wrong, set "
         "data.delimiter."
     )
 

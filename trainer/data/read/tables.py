@@ -1,14 +1,19 @@
 """Data that comes with its own types: Parquet files, and pandas, Polars and Arrow data."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from trainer.data.read.chunk import Chunk, Piece, Request, clean_names, rows_per_chunk
 from trainer.data.read.files import File
 from trainer.errors import InputError
+
+MAX_DEPTH = 20
 
 
 class FrameReader:
@@ -89,6 +94,32 @@ def flattened(table: pa.Table, origin: str) -> pa.Table:
     return table.rename_columns(clean_names(table.column_names, origin))
 
 
+def leaves(row: Mapping[str, Any], prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """What `flattened` does, for one row. A dict with integer keys is one value: sparse features."""
+    if depth > MAX_DEPTH:
+        raise RecursionError
+    for key, value in row.items():
+        if isinstance(value, dict) and any(isinstance(inner, str) for inner in value):
+            yield from leaves(value, f"{prefix}{key}.", depth + 1)
+        else:
+            yield f"{prefix}{key}", value
+
+
+def column_of(values: list[Any]) -> pa.Array:
+    """Python values with the type that they share, or else as text."""
+    values = [value.tolist() if isinstance(value, np.ndarray) else value for value in values]
+    with suppress(pa.ArrowException, OverflowError, TypeError):
+        is_sparse = any(isinstance(value, dict) and value for value in values)
+        return pa.array(values, pa.map_(pa.int64(), pa.float64()) if is_sparse else None, from_pandas=True)
+    return pa.array(map(_as_text, values), pa.string())
+
+
+def _as_text(value: Any) -> str | None:
+    if isinstance(value, list | dict):
+        return json.dumps(value, default=str) if value else None
+    return None if value is None or value != value else str(value)
+
+
 def _from_pandas(frame: Any) -> pa.Table:
     """Column by column, since Arrow refuses a whole frame for one column that mixes numbers and words."""
     if frame.ndim != 2:
@@ -98,5 +129,5 @@ def _from_pandas(frame: Any) -> pa.Table:
         try:
             columns[str(place)] = pa.array(series, from_pandas=True)
         except (pa.ArrowException, OverflowError, TypeError):
-            columns[str(place)] = pa.array(series.astype(object).map(str).where(series.notna(), None), pa.string())
+            columns[str(place)] = column_of(series.astype(object).where(series.notna(), None).tolist())
     return pa.table(columns).rename_columns([str(name) for name in frame.columns])
