@@ -1,7 +1,11 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+import yaml
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -22,3 +26,41 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("../shared/data is absent")
     return folder
+
+
+@pytest.fixture(scope="session")
+def shardgrad():
+    """Runs the real command, checks its exit status and that it showed no traceback."""
+
+    def run(*arguments, status=0, env=None, **options):
+        command = [sys.executable, "-m", "trainer", *map(str, arguments)]
+        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])} | (env or {})
+        result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300, **options)
+        assert result.returncode == status and "Traceback" not in result.stderr, result.stdout + result.stderr
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def write_churn():
+    """Writes a small binary problem and its config into a folder, and returns the config's path."""
+
+    def write(folder, name="churn"):
+        rng = np.random.default_rng(0)
+        lines = ["id,tenure,plan,left"]
+        for index, (tenure, plan) in enumerate(zip(rng.normal(size=600), rng.integers(0, 3, 600), strict=True)):
+            left = tenure + plan + rng.normal(scale=0.3) > 1
+            lines.append(f"=c{index},{tenure:.3f},{'abc'[plan]},{'yes' if left else 'no'}")
+        (folder / f"{name}.csv").write_text("\n".join(lines) + "\n")
+        config = {
+            "data": {"train": f"{name}.csv", "target": "left", "ignore": ["id"], "validation": 0.2},
+            "model": {"type": "linear"},
+            "optimizer": {"type": "sgd", "lr": 0.5},
+            "training": {"epochs": 5, "batch_size": 32, "early_stopping": 0},
+            "cluster": {"workers": 1},
+        }
+        (folder / f"{name}.yaml").write_text(yaml.safe_dump(config))
+        return folder / f"{name}.yaml"
+
+    return write
