@@ -1,5 +1,4 @@
 # A Ray head, workers, Prometheus and Grafana on one host. See docs/deploy.md.
-name: shardgrad
 
 x-node: &node
   image: shardgrad:0.1.0

@@ -9,14 +9,15 @@ groups:
         annotations:
           summary: "{{ $labels.run }} has taken no step for five minutes."
 
+      - record: shardgrad:train_loss:mean2m
+        expr: avg_over_time(shardgrad_train_loss[2m])
+
       - alert: TrainingDiverging
-        # A rise by more than the size of the best loss, which may be negative. Only NaN differs from itself.
+        # A rise by more than the size of the best loss, which may be negative. A loss of NaN fails the run instead.
         expr: |
-          (
-            avg_over_time(shardgrad_train_loss[2m]) - min_over_time(avg_over_time(shardgrad_train_loss[2m])[30m:1m])
-              > abs(min_over_time(avg_over_time(shardgrad_train_loss[2m])[30m:1m]))
-            or shardgrad_train_loss != shardgrad_train_loss
-          ) and on (run) shardgrad_state{state="running"} == 1
+          shardgrad:train_loss:mean2m - min_over_time(shardgrad:train_loss:mean2m[30m])
+            > abs(min_over_time(shardgrad:train_loss:mean2m[30m]))
+            and on (run) shardgrad_state{state="running"} == 1
         for: 2m
         labels: {severity: warning}
         annotations:
@@ -29,8 +30,8 @@ groups:
         # Busy for half as long again as the mean of the other workers, who wait for it.
         expr: |
           shardgrad:worker_busy:rate2m > 1.5 * (
-            (sum by (run) (shardgrad:worker_busy:rate2m) - on (run) group_right shardgrad:worker_busy:rate2m)
-              / on (run) group_left (max by (run) (shardgrad_workers > 1) - 1)
+            (sum by (run) (shardgrad:worker_busy:rate2m) - on (run) group_right () shardgrad:worker_busy:rate2m)
+              / on (run) group_left () (max by (run) (shardgrad_workers > 1) - 1)
           )
         for: 5m
         labels: {severity: warning}

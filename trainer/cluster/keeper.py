@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -157,6 +157,11 @@ def _keep_private(owner: int, cpus: int, resources: dict[str, float], preload: l
             pass
 
 
-if __name__ == "__main__":
-    _keep_private(**json.loads(sys.argv[1]))
+def main(keep: Callable[..., None]) -> None:
+    with contextlib.suppress(SystemExit):
+        keep(**json.loads(sys.argv[1]))
     os._exit(0)  # Ray's exit handlers would only wait for daemons that are gone
+
+
+if __name__ == "__main__":
+    main(_keep_private)

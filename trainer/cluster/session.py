@@ -17,11 +17,10 @@ from typing import IO
 from unittest import mock
 from urllib.parse import urlsplit
 
-from trainer.cluster import keeper
+from trainer.cluster import keeper, token
 from trainer.errors import InputError, RunError
 
 CONNECT_SECONDS = 3
-TOKEN_HELP = "Set RAY_AUTH_TOKEN to the cluster's token, or save it as ~/.ray/auth_token."
 
 
 class Session:
@@ -44,12 +43,12 @@ class Session:
             self._in_background(lambda: _join(address))
             return
         settings = {"owner": os.getpid(), "cpus": cpus, "resources": dict(resources), "preload": list(preload)}
-        token = {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
+        secret = {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
         log = self._cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        process = keeper.launch(keeper.__name__, settings, token, log)
+        process = keeper.launch(keeper.__name__, settings, secret, log)
         folders: list[str] = []
         self._cleanup.callback(_dismiss, process, folders)
-        self._in_background(lambda: _join_private(process, log, token, folders))
+        self._in_background(lambda: _join_private(process, log, secret, folders))
 
     def close(self) -> None:
         self._ready = None
@@ -120,17 +119,17 @@ def _join(address: str) -> None:
     try:
         _init(address, {"RAY_gcs_server_port_wait_time_s": "1"})
     except AuthenticationError:
-        raise InputError(f"The Ray cluster at {address} wants a valid token. {TOKEN_HELP}") from None
+        raise InputError(f"The Ray cluster at {address} wants a valid token. {token.HELP}") from None
     except (ConnectionError, RuntimeError) as error:
         raise RunError(f"Cannot join the Ray cluster at {address}: {' '.join(str(error).split())}") from None
 
 
-def _join_private(process: subprocess.Popen, log: IO[bytes], token: dict[str, str], folders: list[str]) -> None:
+def _join_private(process: subprocess.Popen, log: IO[bytes], secret: dict[str, str], folders: list[str]) -> None:
     import ray  # noqa: F401  (while the keeper imports it too)
 
     node = keeper.announcement(process, log)
     folders.append(node["folder"])
-    _init(node["address"], token | {"RAY_JOB_CONFIG_JSON_ENV_VAR": "{}"})  # even inside another cluster's job
+    _init(node["address"], secret | {"RAY_JOB_CONFIG_JSON_ENV_VAR": "{}"})  # even inside another cluster's job
 
 
 def _init(address: str, environment: dict[str, str]) -> None:

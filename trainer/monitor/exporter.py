@@ -6,6 +6,7 @@ Runs publish their metrics as files, and the last file of each is served for som
 import contextlib
 import hashlib
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from prometheus_client import CollectorRegistry, generate_latest
@@ -20,16 +21,24 @@ KEEP_SECONDS = 600
 
 
 def publish(run: str, registry: CollectorRegistry) -> None:
-    """Does nothing on a host where no exporter has been started."""
+    """Does nothing on a host where no exporter runs."""
     if _folder().is_dir():
         name = hashlib.sha256(run.encode()).hexdigest()[:16]
         files.replace(_folder() / f"{name}.prom", generate_latest(registry).decode())
 
 
-def export(host: str, port: int, *, or_any_port: bool = False) -> contextlib.AbstractContextManager[str]:
+@contextlib.contextmanager
+def export(host: str, port: int, *, or_any_port: bool = False) -> Iterator[str]:
     """Serves what is published, and gives the URL."""
-    _folder().mkdir(parents=True, exist_ok=True)
-    return metrics.serve(metrics.registry_of(_Published()), host, port, or_any_port=or_any_port)
+    with metrics.serve(metrics.registry_of(_Published()), host, port, or_any_port=or_any_port) as url:
+        _folder().mkdir(parents=True, exist_ok=True)
+        try:
+            yield url
+        finally:
+            for path in _folder().glob("*.prom"):
+                path.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                _folder().rmdir()
 
 
 def _folder() -> Path:

@@ -9,8 +9,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from trainer import events
+from trainer.monitor.status import FIELDS, blank_status
 
-FORMAT = 1
 RATE_SECONDS = 10  # the speed and the time left go by this much of the past
 
 
@@ -92,15 +92,8 @@ class RunState:
 
     def status(self) -> dict[str, Any]:
         """The content of status.json."""
-        names = (
-            "run name state activity error step total_steps epoch samples seconds samples_per_second seconds_left "
-            "loss validation restarts metrics_url"
-        )
-        return (
-            {"format": FORMAT}
-            | {name: getattr(self, name) for name in names.split()}
-            | {"processes": [asdict(process) for process in self.processes], "updated": time.time()}
-        )
+        values = {name: getattr(self, name) for name in FIELDS}
+        return blank_status(self.run, self.name) | values | {"processes": [asdict(each) for each in self.processes]}
 
     def _move_to(self, step: int, samples: int) -> None:
         self.step, self.samples = step, samples

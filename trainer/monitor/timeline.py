@@ -6,7 +6,8 @@ from typing import Any
 
 from trainer import events
 from trainer.monitor.files import read_lines, to_json
-from trainer.monitor.state import FORMAT, RunState
+from trainer.monitor.state import RunState
+from trainer.monitor.status import FORMAT
 
 SPACING = 1.005  # from one record's step to the next one's, at least
 

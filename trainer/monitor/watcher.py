@@ -11,7 +11,7 @@ from pathlib import Path
 from trainer import events
 from trainer.config import Config, MetricsConfig
 from trainer.errors import RunError
-from trainer.monitor import files
+from trainer.monitor import exporter, files, metrics
 from trainer.monitor.display import display
 from trainer.monitor.history import History
 from trainer.monitor.state import RunState
@@ -23,8 +23,6 @@ STATUS_SECONDS = 1
 @contextlib.contextmanager
 def watch(config: Config, folder: Path, *, show: bool) -> Iterator[events.Observer]:
     """The observer of the run in `folder`. An exception that ends the run before `Ended` is recorded as its end."""
-    from trainer.monitor import exporter, metrics
-
     state, lock = RunState(_run_id(config, folder), config.name), threading.Lock()
     registry = metrics.registry_of(metrics.RunCollector(state, lock))
     writing, done = threading.Lock(), threading.Event()
