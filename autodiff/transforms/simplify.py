@@ -80,7 +80,7 @@ def _is_uniform(value: np.ndarray) -> bool:
 
 def _constant(value: np.ndarray) -> Tensor:
     """A constant that repeats one number, as that number broadcast."""
-    if value.shape and value.size and (not any(value.strides) or _is_uniform(value)):
+    if value.size > 1 and (not any(value.strides) or _is_uniform(value)):
         return Broadcast(value.shape)(as_tensor(value.flat[0]))
     return as_tensor(value)
 
