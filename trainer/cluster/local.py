@@ -87,14 +87,14 @@ def _keep_up(cpus: int | None, port: int) -> None:
     os.chdir(files.home())  # holds on to none of the user's folders
     os.environ.pop("RAY_ADDRESS", None)
     with keeper.keeping() as folder, contextlib.ExitStack() as stack:
-        urls = {"metrics": stack.enter_context(exporter.export("127.0.0.1", exporter.PORT, or_any_port=True))}
-        urls |= stack.enter_context(dashboards.running(folder, urls["metrics"], free_port))
+        metrics = stack.enter_context(exporter.export("127.0.0.1", exporter.PORT, or_any_port=True))
+        programs = stack.enter_context(dashboards.running(folder, metrics, free_port))
         ports = {"dashboard_host": "127.0.0.1", "dashboard_port": port, "dashboard_agent_listen_port": 0}
         node = keeper.start_node(folder, jobs=True, system_config={}, num_cpus=cpus, **ports)
         serve_jobs_through(Path(node.get_logs_dir_path()))
         cpus = int(node.get_resource_and_label_spec().num_cpus)
-        cluster = {"jobs": f"http://{node.webui_url}", "address": node.gcs_address, **urls}
-        cluster |= {"cpus": cpus, "pid": os.getpid()}
+        cluster = {"jobs": f"http://{node.webui_url}", "address": node.gcs_address, "metrics": metrics}
+        cluster |= {each.name: each.whereabouts for each in programs} | {"cpus": cpus, "pid": os.getpid()}
         files.replace(_state_file(), json.dumps(cluster))
         stack.callback(_state_file().unlink, missing_ok=True)
         print(json.dumps(cluster), flush=True)

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import yaml
@@ -16,20 +17,29 @@ _PACKAGE = Path(__file__).parents[1]
 DEPLOY = _PACKAGE / "deploy" if (_PACKAGE / "deploy").is_dir() else _PACKAGE.parent / "deploy"  # a wheel; a checkout
 
 
+class Program(NamedTuple):
+    name: str
+    url: str
+    process: subprocess.Popen
+
+    @property
+    def whereabouts(self) -> str:
+        return self.url if self.process.poll() is None else f"did not start: see {files.home() / self.name}.log"
+
+
 @contextlib.contextmanager
-def running(scratch: Path, exporter_url: str, free_port: Callable[[int], int]) -> Iterator[dict[str, str]]:
-    """Gives the URL of each program that is installed. Their logs and data are kept in the shardgrad home."""
-    urls = {}
+def running(scratch: Path, exporter_url: str, free_port: Callable[[int], int]) -> Iterator[list[Program]]:
+    """Starts the programs that are installed. Their logs and data are kept in the shardgrad home."""
+    programs = []
     with contextlib.ExitStack() as stack:
         if prometheus := shutil.which("prometheus"):
             port = free_port(9090)
-            stack.enter_context(_child("prometheus", _prometheus(prometheus, port, scratch, exporter_url), {}))
-            urls["prometheus"] = f"http://127.0.0.1:{port}"
+            command = _prometheus(prometheus, port, scratch, exporter_url)
+            programs.append(stack.enter_context(_child("prometheus", port, command, {})))
             if grafana := shutil.which("grafana", path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin"])):
                 port = free_port(3000)
-                stack.enter_context(_child("grafana", *_grafana(grafana, port, urls["prometheus"])))
-                urls["grafana"] = f"http://127.0.0.1:{port}"
-        yield urls
+                programs.append(stack.enter_context(_child("grafana", port, *_grafana(grafana, port, programs[0].url))))
+        yield programs
 
 
 def _prometheus(program: str, port: int, scratch: Path, exporter_url: str) -> list[str]:
@@ -66,14 +76,14 @@ def _grafana(program: str, port: int, prometheus_url: str) -> tuple[list[str], d
 
 
 @contextlib.contextmanager
-def _child(name: str, command: list[str], environment: dict[str, str]) -> Iterator[None]:
+def _child(name: str, port: int, command: list[str], environment: dict[str, str]) -> Iterator[Program]:
     inherited = {key: value for key, value in os.environ.items() if key != "RAY_AUTH_TOKEN"}
     with (files.home() / f"{name}.log").open("wb") as log:
         process = subprocess.Popen(
             command, env=inherited | environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
         )
     try:
-        yield
+        yield Program(name, f"http://127.0.0.1:{port}", process)
     finally:
         process.terminate()
         with contextlib.suppress(subprocess.TimeoutExpired):

@@ -56,6 +56,12 @@ class Jobs:
             raise InputError(f"{job} is still running. `shardgrad stop {job}` stops it.")
         if record and not self.gateway.list_files(f"{KEY}/{job}/*"):
             raise InputError(f"{job} ended before it began, so there is nothing to resume. Submit it again.")
+        if overrides and (saved := self.gateway.read(f"{KEY}/{job}/{RUN}/config.yaml")):
+            import yaml
+
+            from trainer.config import load
+
+            load(yaml.safe_load(saved), overrides)  # a mistake is answered here, and leaves the job as it was
         orders = {"name": job} | (json.loads(record["metadata"][KEY]) if record else {})
         if record:
             self.gateway.request("DELETE", f"/api/jobs/{job}")
@@ -166,7 +172,7 @@ class Jobs:
         status = json.loads(content) if content else blank_status(job, json.loads(record["metadata"][KEY])["name"])
         if not content or status["updated"] < submitted:  # the driver has not come as far as training
             waiting = None if ending else self.gateway.read(f"{KEY}/{job}/{WAITING}")
-            status |= _ended("starting", None) | {"activity": waiting.decode() if waiting else "Starting"}
+            status |= _ended("starting", None) | {"activity": waiting.decode() if waiting else None}
         if ending and status["state"] not in ENDED:
             status |= _ended(ending, _cause(job, record) if ending == "failed" else None)
         return {"job": job, "submitted": submitted} | status
