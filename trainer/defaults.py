@@ -3,33 +3,100 @@
 import math
 from typing import Any, TypeVar
 
-from trainer.config import Config
+from trainer.config import Config, ModelConfig, OptimizerConfig, TrainingConfig
 from trainer.config.section import Section
 from trainer.data.rows import Schema
+from trainer.models.embeddings import embedded_widths
 
 S = TypeVar("S", bound=Section)
 
 OPTIMIZERS: dict[str, dict[str, Any]] = {
-    "sgd": {"lr": 0.05, "schedule": "constant"},
-    "adam": {"lr": 2e-3, "schedule": "cosine", "eps": 1e-8, "betas": (0.9, 0.999)},
-    "adamw": {"lr": 2e-3, "schedule": "cosine", "eps": 1e-8, "betas": (0.9, 0.999), "weight_decay": 0.01},
+    "sgd": {"lr": 0.02, "schedule": "constant"},
+    "adam": {"lr": 3e-3, "schedule": "cosine", "eps": 1e-8, "betas": (0.9, 0.999)},
+    "adamw": {"lr": 3e-3, "schedule": "cosine", "eps": 1e-8, "betas": (0.9, 0.999)},
     "adagrad": {"lr": 0.02, "schedule": "constant", "eps": 1e-10},
     "rmsprop": {"lr": 1e-3, "schedule": "cosine", "eps": 1e-8, "alpha": 0.99},
     "ftrl": {"lr": 0.05, "schedule": "constant", "eps": 1e-3},
 }
+STEPS = 3000  # that a run on a small file takes
+TOTAL_DECAY = 6  # rate times weight decay times steps: how far a run forgets matters more than the decay itself
 
 
 def settle(config: Config, schema: Schema) -> Config:
     """The config with the learning keys that the user left open filled in."""
-    model = config.model
-    if model.type != "python":
-        model = _filled(model, hidden=[256, 128], embedding_dim=16, dropout=0.1)
-    optimizer = _filled(config.optimizer, **{"weight_decay": 0.0} | OPTIMIZERS[config.optimizer.type])
-    training = _filled(config.training, batch_size=256 if schema.rows > 4000 else 32, early_stopping=10)
-    if training.max_steps is None:
-        steps_per_epoch = math.ceil(schema.rows / (training.batch_size or 1))
-        training = _filled(training, epochs=min(max(3000 // steps_per_epoch, 3), 200))
+    automatic = config.data.numeric == "auto"
+    model = _model(config.model, schema, automatic)
+    training = _training(config.training, model, schema)
+    optimizer = _optimizer(config.optimizer, model, training, schema, automatic)
     return config.model_copy(update={"model": model, "optimizer": optimizer, "training": training})
+
+
+def settle_optimizer(optimizer: OptimizerConfig) -> OptimizerConfig:
+    """Fills in what does not depend on the model or the data."""
+    return _filled(optimizer, weight_decay=0.0, **OPTIMIZERS[optimizer.type])
+
+
+def _model(model: ModelConfig, schema: Schema, automatic: bool) -> ModelConfig:
+    if model.type == "python":
+        return model
+    return _filled(
+        model,
+        hidden=[128] if model.type == "cnn" else [256, 128],
+        embedding_dim=32 if schema.bags else 8,
+        dropout=0.25 if model.type == "cnn" else 0.1,
+        embedding_noise=0.3 if automatic and model.dropout != 0 else 0.0,
+        wide=automatic and model.type == "mlp",
+    )
+
+
+def _training(training: TrainingConfig, model: ModelConfig, schema: Schema) -> TrainingConfig:
+    batch_size = training.batch_size or (32 if schema.rows < 2000 else 128 if schema.rows < 10_000 else 256)
+    steps_per_epoch = math.ceil(schema.rows / batch_size)
+    if training.max_steps is None:
+        epochs = max(STEPS / steps_per_epoch, min(20, 20 * (100_000 / schema.rows) ** 0.5), 2)
+        if model.type != "python" and _is_sparse(schema):
+            epochs = min(epochs, max(7, 300 / steps_per_epoch))
+        training = _filled(training, epochs=min(round(epochs), 500))
+    evaluations = _total_steps(training, steps_per_epoch) // (training.evaluate_every_steps or steps_per_epoch)
+    # Much of the gain comes late, as the rate falls, so the wait grows with the run.
+    return _filled(training, batch_size=batch_size, early_stopping=max(5, evaluations // 2))
+
+
+def _optimizer(
+    optimizer: OptimizerConfig, model: ModelConfig, training: TrainingConfig, schema: Schema, automatic: bool
+) -> OptimizerConfig:
+    assert training.batch_size
+    if optimizer.type in ("adam", "adamw"):
+        optimizer = _filled(optimizer, lr=_adam_rate(model, schema))
+    if optimizer.type == "adamw" and model.type != "python":
+        assert optimizer.lr
+        steps = _total_steps(training, math.ceil(schema.rows / training.batch_size))
+        optimizer = _filled(optimizer, weight_decay=_rounded(min(0.3, TOTAL_DECAY / (optimizer.lr * steps))))
+        if automatic and (schema.categories or schema.bags):
+            # Adam would move a category seen once as far as one seen often. A large eps keeps small gradients small.
+            optimizer = _filled(optimizer, eps=_rounded(min(3e-4, 0.04 / training.batch_size)))
+    return settle_optimizer(optimizer)
+
+
+def _adam_rate(model: ModelConfig, schema: Schema) -> float:
+    """Adam moves every weight about as far, so a unit with more inputs needs a lower rate."""
+    if model.type in ("python", "linear", "fm"):
+        return 0.01
+    inputs = schema.width + sum(embedded_widths(schema, model.embedding_dim or 0).values())
+    return 2e-3 if model.type == "cnn" else _rounded(min(0.01, max(1e-3, 2.5 / max(inputs, *model.hidden or [1]))))
+
+
+def _is_sparse(schema: Schema) -> bool:
+    """With so many categories for its rows, a model learns them by heart within a few epochs."""
+    return sum(schema.categories.values()) + sum(schema.bags.values()) > max(schema.rows / 20, 500)
+
+
+def _total_steps(training: TrainingConfig, steps_per_epoch: int) -> int:
+    return min(filter(None, [training.max_steps, training.epochs and training.epochs * steps_per_epoch]))
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")
 
 
 def _filled(section: S, **defaults: Any) -> S:

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 from trainer.config.section import Section, Text, as_list, as_text
 
 FUNCTIONS = ("init", "predict", "loss")
+SETTINGS = ("hidden", "embedding_dim", "dropout", "embedding_noise", "wide", "cross_layers", "channels")  # of built-ins
 MAX_WIDTH = 2**16
 MAX_LAYERS = 100
 
@@ -46,6 +47,14 @@ class ModelConfig(Section):
     hidden: Widths | None = Field(default=None, description="The widths of the hidden layers. Default: by the data.")
     embedding_dim: Width | None = Field(default=None, description="The length of each category's vector.")
     dropout: Share | None = Field(default=None, description="The share of hidden units dropped in training.")
+    embedding_noise: float | None = Field(
+        default=None,
+        ge=0,
+        description="mlp, deepfm, dcn: the most that training adds to a category's vector at random.",
+    )
+    wide: bool | None = Field(
+        default=None, description="mlp: also learn from each category directly, and from how common it is."
+    )
     cross_layers: int = Field(default=2, ge=1, le=MAX_LAYERS, description="dcn: the number of cross layers.")
     channels: Widths = Field(default=[32, 64], description="cnn: the filters of each convolution.")
     init_from: Text | None = Field(default=None, description="A run whose parameters and encoder to start from.")
@@ -69,9 +78,12 @@ class ModelConfig(Section):
             raise ValueError(f"`file` and `options` are for `type: python`, not {self.type}")
         if self.type == "python" and not self.file:
             raise ValueError("`type: python` needs `file`, the Python file that defines `init` and `predict`")
-        if self.type == "python" and (self.hidden or self.embedding_dim or self.dropout):
-            raise ValueError("`hidden`, `embedding_dim` and `dropout` reach a python model only under `options`")
+        if self.type == "python" and (given := [key for key in SETTINGS if self._differs(key)]):
+            raise ValueError(f"`{given[0]}` reaches a python model only under `options`")
         return self
+
+    def _differs(self, key: str) -> bool:
+        return bool(getattr(self, key)) and getattr(self, key) != ModelConfig.model_fields[key].default
 
 
 class OptimizerConfig(Section):

@@ -1,14 +1,14 @@
 """A model's outputs and losses for many rows, a chunk at a time."""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 import autodiff as ad
 from autodiff.graph import between
+from autodiff.native import Program
 from autodiff.ops.base import placeholder
 from trainer.data.rows import Rows
 from trainer.evaluation.tally import Tally
@@ -21,12 +21,14 @@ TALLIED_AT_ONCE = 2**14
 
 
 class Scorer:
+    """Compiles on first use. It can be pickled, with what it has compiled, and shared among threads."""
+
     def __init__(self, model: Model) -> None:
         self.model = model
         per_row, _ = between(model.score.inputs[len(model.names) :], model.score.outputs)
         largest = max([1, *(node.size for node in per_row)])
         self._chunk = min(max(CHUNK_ELEMENTS // largest, 1), MAX_CHUNK)
-        self._program = functools.cache(self._compile)
+        self._programs: dict[tuple[int, tuple[int, ...], bool], Program] = {}
 
     def outputs(self, params: Sequence[np.ndarray], rows: Rows) -> np.ndarray:
         """What `predict` returns for each row, in an array of shape (rows, outputs)."""
@@ -50,7 +52,10 @@ class Scorer:
         results = [np.empty((len(part), *node.shape), node.dtype) for node in self.model.score.outputs[: 1 + labelled]]
         for chunk in _cut(part, size):
             leaves, capacities = self._leaves(rows, chunk, size)
-            for result, found in zip(results, self._program(size, capacities, labelled)(*params, *leaves), strict=True):
+            key = (size, capacities, labelled)
+            if key not in self._programs:
+                self._programs[key] = self._compile(*key)
+            for result, found in zip(results, self._programs[key](*params, *leaves), strict=True):
                 result[chunk.start - part.start : chunk.stop - part.start] = found[: len(chunk)]
         return results
 
@@ -71,7 +76,7 @@ class Scorer:
             leaves.append(_padded(rows.target[span], size))
         return leaves, tuple(capacities)
 
-    def _compile(self, size: int, capacities: tuple[int, ...], labelled: bool) -> Callable[..., Any]:
+    def _compile(self, size: int, capacities: tuple[int, ...], labelled: bool) -> Program:
         model, sample = self.model, self.model.sample
         params = model.score.inputs[: len(model.names)]
         leaves: list[tuple[ad.Tensor, int | None]] = [(sample.numbers, None), (sample.categories, None)]
@@ -84,7 +89,7 @@ class Scorer:
         def score(*inputs: Any) -> list[Any]:
             return model.score.replay(inputs) if labelled else model.score.replay([*inputs, sample.target])[:1]
 
-        return ad.simplify(ad.trace(ad.vmap(score, axes), *params, *example))
+        return Program(ad.trace(ad.vmap(score, axes), *params, *example))
 
 
 def _cut(part: range, size: int) -> Iterator[range]:

@@ -15,12 +15,11 @@ from typing import Any
 import autodiff as ad
 from autodiff.tensor import Array
 from trainer.config import ModelConfig
-from trainer.config.learning import FUNCTIONS
+from trainer.config.learning import FUNCTIONS, SETTINGS
 from trainer.errors import InputError
 from trainer.models.row import Row
 
 MODULE = "shardgrad_model"  # the name under which a user's file runs
-SETTINGS = {"hidden", "embedding_dim", "dropout", "cross_layers", "channels"}  # what built-in models may ask for
 
 
 def task_loss(outputs: Array, row: Row) -> Array:
@@ -47,7 +46,7 @@ def opened(config: ModelConfig) -> Iterator[Source]:
     """The model's functions. Within the block, whatever a user's code raises becomes an InputError."""
     if config.type != "python":
         module = importlib.import_module(f"trainer.models.builtin.{config.type}")
-        yield _source(f"model.type {config.type}", vars(module), config.model_dump(include=SETTINGS))
+        yield _source(f"model.type {config.type}", vars(module), config.model_dump(include={*SETTINGS}))
     elif isinstance(config.file, dict):
         if not all(map(callable, config.file.values())):
             raise InputError("This model was given as Python functions: pass them again, or set model.file to a file.")

@@ -46,10 +46,11 @@ def _parameter(source: Source, name: str, leaf: Any, dtype: np.dtype) -> np.ndar
 
 
 def _example(schema: Schema, dtype: np.dtype) -> Sample:
-    width = sum(math.prod(span.shape) for span in schema.numbers.values())
     bag = ad.nn.Bag(np.zeros(1, np.int32), np.zeros(1, dtype), np.int64(0), np.int64(0))
     target = np.zeros((), np.int32 if schema.task == "multiclass" else dtype)
-    return Sample(np.zeros(width, dtype), np.zeros(len(schema.categories), np.int32), (bag,) * len(schema.bags), target)
+    return Sample(
+        np.zeros(schema.width, dtype), np.zeros(len(schema.categories), np.int32), (bag,) * len(schema.bags), target
+    )
 
 
 def _trace(

@@ -32,11 +32,11 @@ def save_model(folder: Folder, model: Model, params: Sequence[np.ndarray], encod
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     data, constants = model.to_data()
-    with _replacing(folder / ENCODER) as path:
+    with replacing(folder / ENCODER) as path:
         encoder.save(path)
-    with _replacing(folder / GRAPH) as path:
+    with replacing(folder / GRAPH) as path:
         save_file(constants, path, {"model": json.dumps({"format": FORMAT} | data)})
-    with _replacing(folder / PARAMETERS) as path:
+    with replacing(folder / PARAMETERS) as path:
         save_file({name: np.asarray(x, order="C") for name, x in zip(model.names, params, strict=True)}, path)
 
 
@@ -82,7 +82,8 @@ def initial_from(folder: Folder, model: Model) -> list[np.ndarray]:
 
 
 @contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path) -> Iterator[Path]:
+    """A place to write to, which becomes `path` once the block has ended well."""
     partial = path.with_name(f".partial.{path.name}")
     try:
         partial.touch()

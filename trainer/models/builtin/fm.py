@@ -9,23 +9,24 @@ from autodiff.tensor import Array
 from trainer.data.rows import Schema
 from trainer.models import Row
 from trainer.models.builtin import linear
-from trainer.models.layers import EMBEDDING_SCALE, Params, embed, init_embed, uniform, width
+from trainer.models.embeddings import SCALE, embed, init_embed
+from trainer.models.layers import Blocks, Params, uniform
 
 
-def init(rng: np.random.Generator, schema: Schema, embedding_dim: int = 16) -> Params:
+def init(rng: np.random.Generator, schema: Schema, embedding_dim: int = 8) -> Params:
     params: Params = {"linear": linear.init(rng, schema), "embeddings": init_embed(rng, schema, embedding_dim)}
     if schema.numbers:
-        params["factors"] = uniform(rng, (width(schema), embedding_dim), EMBEDDING_SCALE)
+        params["factors"] = uniform(rng, (schema.width, embedding_dim), SCALE)
     if schema.outputs > 1:  # each class weighs the factors in its own way
         params["classes"] = uniform(rng, (embedding_dim, schema.outputs), 1)
     return params
 
 
-def interactions(params: Params, row: Row, vectors: dict[str, Array]) -> Array:
+def interactions(params: Params, row: Row, vectors: Blocks) -> Array:
     """The sum over all pairs, as half of the square of the sum less the sum of the squares."""
     total = sum(block.sum(0) for block in vectors.values())
     # A bag's squares stay in: they hold the pairs within the bag.
-    squares = (vectors["categories"] ** 2).sum(0) if "categories" in vectors else 0
+    squares = sum((block**2).sum(0) for name, block in vectors.items() if name != "bags")
     if "factors" in params:
         total = total + row.numbers @ params["factors"]
         squares = squares + row.numbers**2 @ params["factors"] ** 2

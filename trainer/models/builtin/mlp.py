@@ -1,4 +1,4 @@
-"""A multilayer perceptron on the numbers and the categories' embeddings."""
+"""A multilayer perceptron on the numbers and the columns' embeddings."""
 
 from collections.abc import Sequence
 
@@ -7,17 +7,28 @@ import numpy as np
 from autodiff.tensor import Array
 from trainer.data.rows import Schema
 from trainer.models import Row
-from trainer.models.layers import Params, embed, init_embed, init_network, input_widths, network, numeric
+from trainer.models.embeddings import embed, embedded_widths, init_embed, rarity, table_rows, with_noise
+from trainer.models.layers import Params, init_network, network
 
 
 def init(
-    rng: np.random.Generator, schema: Schema, hidden: Sequence[int] = (256, 128), embedding_dim: int = 16
+    rng: np.random.Generator,
+    schema: Schema,
+    hidden: Sequence[int] = (256, 128),
+    embedding_dim: int = 8,
+    wide: bool = False,
 ) -> Params:
-    return {
-        "layers": init_network(rng, input_widths(schema, embedding_dim), [*hidden, schema.outputs]),
-        "embeddings": init_embed(rng, schema, embedding_dim),
-    }
+    inputs = {"numbers": schema.width} | embedded_widths(schema, embedding_dim)
+    params: Params = {"embeddings": init_embed(rng, schema, embedding_dim)}
+    if wide and schema.categories:
+        inputs["rarity"] = len(schema.categories)
+        params["effects"] = np.zeros((sum(schema.categories.values()), schema.outputs), np.float32)
+    return params | {"layers": init_network(rng, inputs, [*hidden, schema.outputs])}
 
 
-def predict(params: Params, row: Row, dropout: float = 0) -> Array:
-    return network(params["layers"], numeric(row) | embed(params["embeddings"], row), dropout)
+def predict(params: Params, row: Row, dropout: float = 0, embedding_noise: float = 0) -> Array:
+    inputs = {"numbers": row.numbers} | with_noise(embed(params["embeddings"], row), embedding_noise)
+    if "effects" not in params:
+        return network(params["layers"], inputs, dropout)
+    direct = params["effects"][table_rows(row)].sum(0) / 2  # halved, so that it learns at half the rate
+    return network(params["layers"], inputs | {"rarity": rarity(row)}, dropout) + direct
