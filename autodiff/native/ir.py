@@ -75,6 +75,10 @@ class Function:
     def index(self, number: Index) -> Any:
         return number if isinstance(number, Value | Pointer) else literal(self, number, INDEX)
 
+    def address(self, array: np.ndarray) -> Pointer:
+        """Of an array in this process, which must outlive the code."""
+        return Pointer(self, f"inttoptr (i64 {array.ctypes.data} to ptr)", array.dtype)
+
     def reserve(self, kind: str, alignment: str = "") -> str:
         name = f"%s{next(self.serials)}"
         self.entry.append(f"{name} = alloca {kind}{alignment}")

@@ -1,33 +1,42 @@
 """The whole config, and the sections that say where and how a run is carried out."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
 from trainer.config.data import DataConfig
 from trainer.config.learning import ModelConfig, OptimizerConfig, TrainingConfig
 from trainer.config.section import Section, Text
 
+Processes = Annotated[int, Field(ge=1, le=720)]  # a worker needs one of the 720 lanes of rows
+
 
 class ClusterConfig(Section):
-    workers: PositiveInt | Literal["auto"] = Field(default="auto", description="With no address, 1 starts no Ray.")
+    workers: Processes | Literal["auto"] = Field(
+        default="auto", description="auto: as many as make this job faster. With no address, 1 starts no Ray."
+    )
     cpus_per_worker: int = Field(default=1, ge=1, description="Cores reserved for each worker.")
     resources: dict[str, float] = Field(default_factory=dict, description="Other Ray resources for each worker.")
-    servers: PositiveInt | Literal["colocated"] = Field(
-        "colocated", description="A server shard inside each worker, or a number of dedicated server actors."
+    servers: Processes | Literal["colocated"] = Field(
+        default="colocated", description="A server shard inside each worker, or a number of dedicated server actors."
     )
     address: Text | None = Field(
         default=None, description="An existing Ray cluster's host:port; default a private one."
     )
     max_restarts: int = Field(
-        default=3, ge=0, description="Recoveries from a dead worker or server before the run fails."
+        default=3, ge=0, description="Recoveries in a row, with no checkpoint between them, before the run fails."
     )
 
 
 class CheckpointConfig(Section):
-    every_seconds: float = Field(default=60, gt=0, description="The time between checkpoints.")
+    every_seconds: float | None = Field(
+        default=None, gt=0, description="The time between checkpoints. Default: 60, or more to cost under 2% of it."
+    )
     every_steps: int | None = Field(default=None, ge=1, description="Steps between checkpoints, in place of the time.")
     keep: int = Field(default=2, ge=1, description="How many checkpoints to keep.")
+    storage: Annotated[Text, Field(pattern="^s3://.")] | None = Field(
+        default=None, description="An s3:// prefix to keep them under, in place of the run folder."
+    )
 
 
 class MetricsConfig(Section):

@@ -29,7 +29,7 @@ class Optimizer:
 
     def update(self, param: Array, grad: Array, slots: Slots, coefficients: Array) -> tuple[Array, Slots]:
         """The parameter and its state after one step."""
-        return self._step(param, self._decayed(param, grad), slots, *coefficients.astype(param.dtype))
+        return self._step(param, self._decayed(param, grad), slots, *(x.astype(param.dtype) for x in coefficients))
 
     def _derived(self, steps: np.ndarray, rates: np.ndarray) -> list[np.ndarray]:
         return []
@@ -83,7 +83,7 @@ class AdamW(Adam):
     """Loshchilov and Hutter, 2019: the decay shrinks the parameter itself and stays out of the moments."""
 
     def update(self, param: Array, grad: Array, slots: Slots, coefficients: Array) -> tuple[Array, Slots]:
-        rate, *corrections = coefficients.astype(param.dtype)
+        rate, *corrections = (x.astype(param.dtype) for x in coefficients)
         return self._step(param * (1 - rate * self.config.weight_decay), grad, slots, rate, *corrections)
 
 

@@ -29,6 +29,13 @@ Folder = str | os.PathLike[str]
 
 def save_model(folder: Folder, model: Model, params: Sequence[np.ndarray], encoder: Encoder) -> None:
     """Each file is replaced whole, and the parameters last: a folder that has them has a model that loads."""
+    save_definition(folder, model, encoder)
+    with replacing(Path(folder, PARAMETERS)) as path:
+        save_file({name: np.asarray(x, order="C") for name, x in zip(model.names, params, strict=True)}, path)
+
+
+def save_definition(folder: Folder, model: Model, encoder: Encoder) -> None:
+    """All but the parameters, which is what a run needs beside a checkpoint."""
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     data, constants = model.to_data()
@@ -36,8 +43,6 @@ def save_model(folder: Folder, model: Model, params: Sequence[np.ndarray], encod
         encoder.save(path)
     with replacing(folder / GRAPH) as path:
         save_file(constants, path, {"model": json.dumps({"format": FORMAT} | data)})
-    with replacing(folder / PARAMETERS) as path:
-        save_file({name: np.asarray(x, order="C") for name, x in zip(model.names, params, strict=True)}, path)
 
 
 def load_model(folder: Folder) -> Model:

@@ -1,0 +1,35 @@
+"""All that a process needs to know to take part in a run. It is data and machine code: none of the user's Python."""
+
+from dataclasses import dataclass
+
+from trainer.models import Model
+from trainer.optim import Optimizer
+from trainer.order import Order
+from trainer.server.sharding import Sharding
+from trainer.worker.programs import Programs
+
+PARAMETERS, BEST = "parameters", "best"  # kinds of state, beside the optimizer's slots
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Model
+    programs: Programs
+    optimizer: Optimizer
+    order: Order
+    sharding: Sharding
+    first_step: int  # of this group of processes; a recovery makes a new Job
+    total_steps: int
+    max_staleness: int | None  # None in sync mode
+    clip_norm: float | None
+    keeps_best: bool
+    parted: bool  # whether hosts hold only their workers' lanes of the rows
+
+    @property
+    def is_async(self) -> bool:
+        return self.max_staleness is not None
+
+    @property
+    def kinds(self) -> list[str]:
+        """What shards hold for each element of a parameter."""
+        return [PARAMETERS, *self.optimizer.slots, *[BEST] * self.keeps_best]

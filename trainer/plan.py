@@ -1,0 +1,124 @@
+"""From a config to all that a run needs before it has workers: the data, the model and the settled defaults."""
+
+import functools
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from autodiff.graph import between
+from autodiff.ops.contract import Contract
+from autodiff.ops.gather import Pool, Take
+from trainer import models, optim
+from trainer.config import Config
+from trainer.data import Dataset, prepare
+from trainer.defaults import settle
+from trainer.errors import InputError
+from trainer.events import Note, Observer, Preparing
+from trainer.models import Model
+from trainer.order import Order
+from trainer.run import folder as saved
+from trainer.server.loop import usable_cores
+from trainer.worker.lookups import Lookups
+from trainer.worker.programs import Programs
+
+# For `workers: auto`. They are fixed, not measured, so that a config gives the same bits every time.
+SECONDS_PER = {"row": 60e-9, "product": 7e-11, "element": 3e-10, "lookup": 25e-9, "parameter": 5e-10}
+WORTH_RAY_SECONDS = 6
+WORTH_A_WORKER_SECONDS = 25e-6  # of each step
+ROWS_PER_WORKER = 16
+
+
+@dataclass
+class Plan:
+    config: Config
+    dataset: Dataset
+    model: Model
+    parameters: list[np.ndarray]  # to start from; empty where a checkpoint has them
+    _programs: dict[int, Programs] = field(default_factory=dict)
+
+    @functools.cached_property
+    def order(self) -> Order:
+        rows = len(self.dataset.train)
+        return Order(rows, min(self.config.training.batch_size or rows, rows), self.config.seed)
+
+    @property
+    def total_steps(self) -> int:
+        training = self.config.training
+        return min(filter(None, (training.max_steps, (training.epochs or 0) * self.order.steps_per_epoch)))
+
+    @property
+    def memory_bytes(self) -> int:
+        """Of the shards' state and the workers' gradients, and the controller's copy of the parameters."""
+        sizes = list(map(math.prod, self.model.shapes.values()))
+        dense = sum(sizes) - sum(sizes[i] for i in Lookups(self.model, self.model.train_loss).tables.values())
+        kinds = 2 + len(optim.build(self.config.optimizer).slots) + (self.dataset.validation is not None)
+        per_worker = 2 if self.config.training.mode == "async" else 1
+        return (kinds * sum(sizes) + per_worker * int(self.config.cluster.workers) * dense) * self.model.dtype.itemsize
+
+    def programs(self, workers: int) -> Programs:
+        """Compiled once here, and sent to all the workers."""
+        rows = self.order.largest_share(1 if self.config.training.mode == "async" else workers)
+        if rows not in self._programs:
+            lengths = (np.diff(column.offsets) for column in self.dataset.train.open().bags.values())
+            entries = [max(int(np.partition(each, -rows)[-rows:].sum()), 1) for each in lengths]
+            self._programs[rows] = Programs(self.model, rows, entries)
+        return self._programs[rows]
+
+    def useful_workers(self, cores: int) -> int:
+        step = self._step_seconds()
+        if step * self.total_steps < WORTH_RAY_SECONDS:
+            return 1
+        return max(min(cores, self.order.batch_size // ROWS_PER_WORKER, int(step / WORTH_A_WORKER_SECONDS)), 1)
+
+    def _step_seconds(self) -> float:
+        """A rough guess, for one core."""
+        graph, counts = self.model.train_loss, dict.fromkeys(SECONDS_PER, 0.0)
+        entries = sum(len(column.indices) for column in self.dataset.train.open().bags.values()) / self.order.rows
+        for node in between(graph.inputs[len(self.model.names) :], graph.outputs)[0]:
+            counts["element"] += node.size
+            if isinstance(node.op, Contract):
+                counts["product"] += math.sqrt(math.prod(x.size for x in (node, *node.operands)))
+            elif isinstance(node.op, Take | Pool):
+                counts["lookup"] += node.operands[1].size if isinstance(node.op, Take) else entries
+        row = SECONDS_PER["row"] + sum(SECONDS_PER[name] * count for name, count in counts.items())
+        tables = Lookups(self.model, graph).tables
+        dense = sum(x.size for x in graph.inputs[: len(self.model.names)] if x not in tables)
+        return row * self.order.batch_size + dense * SECONDS_PER["parameter"]
+
+
+def plan(config: Config, observe: Observer, resumed: Path | None = None, cores: int | None = None) -> Plan:
+    """A run that is `resumed` from a checkpoint keeps the encoder and the graphs in its folder."""
+    origin = resumed or config.model.init_from
+    dataset = prepare(
+        config.data,
+        seed=config.seed,
+        precision=config.training.precision,
+        encoder=saved.load_encoder(origin) if origin else None,
+        progress=lambda activity, fraction: observe(Preparing(activity, fraction)),
+    )
+    for note in dataset.notes:
+        observe(Note(note))
+    config = settle(config, dataset.encoder.schema)
+    if resumed:
+        model, parameters = saved.load_model(resumed), []
+    else:
+        model, parameters = models.build(config, dataset.encoder.schema)
+        parameters = saved.initial_from(origin, model) if origin else parameters
+
+    planned = Plan(config, dataset, model, parameters)
+    cluster, training = config.cluster, config.training
+    if cluster.workers == "auto":
+        workers = planned.useful_workers((cores or usable_cores()) // cluster.cpus_per_worker)
+        cluster = cluster.model_copy(update={"workers": workers})
+    if training.mode == "async" and training.max_staleness is None:
+        training = training.model_copy(update={"max_staleness": max(8, 2 * int(cluster.workers))})
+    planned.config = config.model_copy(update={"cluster": cluster, "training": training})
+    if not cluster.address and planned.memory_bytes > (total := psutil.virtual_memory().total):
+        raise InputError(
+            f"The model and its optimizer need {planned.memory_bytes / 1e9:.1f} GB, and this machine has "
+            f"{total / 1e9:.1f}. Lower model.embedding_dim, model.hidden or the `buckets` under data.features."
+        )
+    return planned
