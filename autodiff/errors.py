@@ -25,6 +25,8 @@ def locate(error: Exception) -> Exception:
     if isinstance(error, ValueError) and isinstance(error.__cause__, TraceError):  # NumPy rewords this one
         advice = "a traced value cannot be stored in a NumPy array; use np.stack, or x = ad.at(x)[i].set(value)"
         error = TraceError(advice).with_traceback(error.__traceback__)
+    if isinstance(error, ValueError) and "read-only" in str(error) and not hasattr(error, "__notes__"):
+        error.add_note("a large array is read-only while a gradient depends on it: write to a copy")
     line = user_line(error)
     if line and f"at {line}" not in getattr(error, "__notes__", ()):
         error.add_note(f"at {line}")

@@ -1,19 +1,28 @@
 """A traced function, and the walks that every transformation is built on."""
 
 import functools
+import inspect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
+from os import PathLike
 from typing import Any
 
+import numpy as np
+
 from autodiff import tree
-from autodiff.errors import locate
-from autodiff.ops.base import CONSTANT, as_array, as_tensor, placeholder
-from autodiff.tensor import Array, Tensor
+from autodiff.algebra import LEAF_TYPES
+from autodiff.capture import Scope
+from autodiff.errors import TraceError, locate
+from autodiff.ops.base import CONSTANT, as_array, as_tensor, placeholder, refuse_type
+from autodiff.ops.elementwise import cast
+from autodiff.proxy import Proxy
+from autodiff.tensor import Array, Overwritten, Tensor, is_weak
 
 
 def ancestors(outputs: Iterable[Tensor], since: int = 0) -> list[Tensor]:
     """The outputs and all that they are computed from, operands first. Goes no further back than the serial `since`."""
+    Overwritten.release()
     seen = set(outputs)
     pending = list(seen)
     while pending:
@@ -58,6 +67,7 @@ class Graph:
     outputs: tuple[Tensor, ...]
     arguments: tree.Structure
     results: tree.Structure
+    names: tuple[str, ...] = ()  # of the arguments, for pictures
 
     @functools.cached_property
     def nodes(self) -> list[Tensor]:
@@ -67,8 +77,38 @@ class Graph:
     def _between(self) -> tuple[list[Tensor], Callable[[Tensor], Array]]:
         return between(self.inputs, self.outputs)
 
+    @functools.cached_property
+    def captured(self) -> list[Tensor]:
+        """The traced values from outside that the function used."""
+        path = self._between[0]
+        inside = {*self.inputs, *path}
+        used = dict.fromkeys([*(x for node in path for x in node.operands), *self.outputs])
+        return [node for node in used if node not in inside and node.op is not CONSTANT]
+
+    @property
+    def size(self) -> int:
+        """The number of operations."""
+        return sum(bool(node.operands) for node in self.nodes)
+
+    @property
+    def depth(self) -> int:
+        """The number of operations on the longest path."""
+        depths: dict[Tensor, int] = {}
+        for node in self.nodes:
+            depths[node] = 1 + max((depths[x] for x in node.operands), default=-1)
+        return max(depths.values(), default=0)
+
+    def draw(self, path: str | PathLike[str] | None = None) -> str:
+        """A picture of the graph as SVG, which is also written to `path`."""
+        from autodiff.show.picture import draw_graph  # it imports this module
+
+        return draw_graph(self, path)
+
+    _repr_svg_ = draw
+
     def replay(self, leaves: Sequence[Array]) -> list[Array]:
         """The flat outputs for flat inputs, whose shapes are not checked."""
+        Overwritten.release()
         values = dict(zip(self.inputs, leaves, strict=True))
         path, use = self._between
         for node in path:
@@ -77,11 +117,18 @@ class Graph:
 
     def __call__(self, *args: Any) -> Any:
         given: list[Any] = self.arguments.flatten_up_to(args)  # type: ignore[arg-type]
-        leaves = [as_array(leaf) for leaf in given]
+        pairs = zip(given, self.inputs, strict=True)
+        leaves = [cast(x, node.dtype) if is_weak(x) and node.dtype.kind == "f" else as_array(x) for x, node in pairs]
         for leaf, node in zip(leaves, self.inputs, strict=True):
             if (leaf.shape, leaf.dtype) != (node.shape, node.dtype):
                 raise TypeError(f"the graph was traced for {describe(node)}, not {describe(leaf)}")
-        return self.results.unflatten(self.replay(leaves))
+        outputs = self.replay(leaves)
+        return self.results.unflatten(
+            y.copy() if type(y) is np.ndarray and not y.flags.writeable else y for y in outputs
+        )
+
+    def __repr__(self) -> str:
+        return f"<Graph of size {self.size} and depth {self.depth}>"
 
     def __str__(self) -> str:
         names = {node: f"v{i}" for i, node in enumerate(dict.fromkeys([*self.inputs, *self.nodes]))}
@@ -100,14 +147,41 @@ def describe(x: Array) -> str:
 def run_traced(function: Callable[..., Any], args: Any) -> Any:
     """Calls a user's function on traced values."""
     try:
-        return function(*args)
+        result = function(*args)
+        if Overwritten.marks.nodes:
+            for leaf in tree.flatten(result)[0]:
+                if type(leaf) is Overwritten:
+                    Overwritten.refuse(leaf)
+        return result
     except Exception as error:
         raise locate(error)  # noqa: B904
+    finally:
+        Overwritten.release()
+
+
+def stand_in(leaf: Any) -> Tensor:
+    """A placeholder for values like `leaf`."""
+    if type(leaf) in LEAF_TYPES or type(leaf) is Proxy:
+        raise TraceError("a registered leaf type works with grad and vjp on known values, not in a traced graph")
+    array = as_array(leaf)
+    if array.dtype.kind not in "fiub":
+        raise refuse_type(leaf)
+    node = placeholder(array.shape, array.dtype)
+    node.weak = is_weak(leaf)
+    return node
+
+
+def argument_names(function: Callable[..., Any]) -> tuple[str, ...]:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if code is None:
+        return function.names if isinstance(function, Graph) else ()
+    return code.co_varnames[inspect.ismethod(function) : code.co_argcount]
 
 
 def trace(function: Callable[..., Any], *example: Any) -> Graph:
     """Records `function` once, for arguments with the structure, shapes and dtypes of `example`."""
     leaves, arguments = tree.flatten(example)
-    inputs = tuple(placeholder(leaf.shape, leaf.dtype) for leaf in map(as_array, leaves))
-    outputs, results = tree.flatten(run_traced(function, arguments.unflatten(inputs)))
-    return Graph(inputs, tuple(map(as_tensor, outputs)), arguments, results)
+    inputs = tuple(map(stand_in, leaves))
+    with Scope():
+        outputs, results = tree.flatten(run_traced(function, arguments.unflatten(inputs)))
+        return Graph(inputs, tuple(map(as_tensor, outputs)), arguments, results, argument_names(function))

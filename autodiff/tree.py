@@ -2,35 +2,77 @@
 
 import contextlib
 import dataclasses
+import enum
+import functools
+import inspect
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import numpy as np
 import optree
 
 NAMESPACE = "autodiff"
 Structure = optree.PyTreeSpec
 
 
-def _register_dataclass(cls: type) -> None:
-    names = tuple(field.name for field in dataclasses.fields(cls))
+_leaf_types: set[type] = set()
 
-    def rebuild(_: Any, values: Iterable[Any]) -> Any:
+
+def _forget(cls: type) -> None:
+    with contextlib.suppress(ValueError):  # only a dataclass that was met before is known
+        optree.unregister_pytree_node(cls, namespace=NAMESPACE)
+
+
+def register_leaf(cls: type) -> None:
+    if issubclass(cls, tuple):
+        raise TypeError("a named tuple is always a container: make the leaf type a class or a dataclass")
+    _leaf_types.add(cls)
+    _forget(cls)
+
+
+def register_container(cls: type, take_apart: Callable[[Any], Any], rebuild: Callable[[Any, Any], Any]) -> None:
+    def flatten_one(instance: Any) -> tuple[Any, Any, Any]:
+        children, static = take_apart(instance)
+        names = tuple(children) if isinstance(children, dict) else None
+        return list(children.values() if names is not None else children), (static, names), names
+
+    def unflatten_one(details: Any, children: Iterable[Any]) -> Any:
+        static, names = details
+        return rebuild(static, tuple(children) if names is None else dict(zip(names, children, strict=True)))
+
+    _forget(cls)
+    with contextlib.suppress(ValueError):  # another thread got there first
+        optree.register_pytree_node(cls, flatten_one, unflatten_one, namespace=NAMESPACE)
+
+
+def is_static(value: Any) -> bool:
+    """Whether a value is plainly no number: it is then part of the structure around it."""
+    return isinstance(value, str | enum.Enum | type | np.dtype | np.ufunc | functools.partial) or inspect.isroutine(
+        value
+    )
+
+
+def _register_dataclass(cls: type) -> None:
+    fields = dataclasses.fields(cls)
+
+    def take_apart(instance: Any) -> tuple[dict[str, Any], Any]:
+        values = {field.name: getattr(instance, field.name) for field in fields}
+        static = [field.name for field in fields if field.metadata.get("static") or is_static(values[field.name])]
+        return values, tuple((name, values.pop(name)) for name in static)
+
+    def rebuild(static: Any, children: dict[str, Any]) -> Any:
         instance: Any = object.__new__(cls)  # __post_init__ may check or convert values, which here can be traced
-        for name, value in zip(names, values, strict=True):
+        for name, value in (*static, *children.items()):
             object.__setattr__(instance, name, value)
         return instance
 
-    def take_apart(instance: Any) -> tuple[list[Any], None, tuple[str, ...]]:
-        return [getattr(instance, name) for name in names], None, names
-
-    with contextlib.suppress(ValueError):  # another thread got there first
-        optree.register_pytree_node(cls, take_apart, rebuild, namespace=NAMESPACE)
+    register_container(cls, take_apart, rebuild)
 
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
     while True:
         leaves, structure = optree.tree_flatten(tree, namespace=NAMESPACE)
-        unknown = [cls for cls in set(map(type, leaves)) if dataclasses.is_dataclass(cls)]
+        unknown = [cls for cls in set(map(type, leaves)) - _leaf_types if hasattr(cls, "__dataclass_fields__")]
         if not unknown:
             return leaves, structure
         for cls in unknown:

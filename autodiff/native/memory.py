@@ -84,7 +84,7 @@ def lay_out(graph: Graph, views: dict[Tensor, View], steps: list[Step], in_place
                 continue
             heir = None if node in read else next((x for x in dying if _overwrites(step, x, node)), None)
             if heir is not None:
-                dying.remove(heir)
+                dying = [x for x in dying if x is not heir]
                 places[node] = places[heir]
             elif free[length(node)] and node not in read:
                 places[node] = free[length(node)].pop()

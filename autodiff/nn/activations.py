@@ -5,15 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.numpy_api.arithmetic import inexact
 from autodiff.ops.base import as_array
-from autodiff.ops.elementwise import Relu, Sigmoid, Softplus, cast
+from autodiff.ops.elementwise import Relu, Sigmoid, Softplus
 from autodiff.tensor import Array
 from autodiff.transforms.differentiate import stop_gradient
-
-
-def _float(x: Array) -> Array:
-    x = as_array(x)
-    return x if x.dtype.kind == "f" else cast(x, np.float64)
 
 
 def relu(x: Array, slope_at_zero: float = 0) -> Array:
@@ -23,11 +19,12 @@ def relu(x: Array, slope_at_zero: float = 0) -> Array:
 
 
 def leaky_relu(x: Array, negative_slope: float = 0.01) -> Array:
-    return x * np.where(x >= 0, *np.array([1, negative_slope], _float(x).dtype))
+    return x * np.where(x >= 0, *np.array([1, negative_slope], inexact(x).dtype))
 
 
 def elu(x: Array, alpha: float = 1.0) -> Array:
-    return np.where(x > 0, x, alpha * np.expm1(np.where(x > 0, 0, x)))
+    positive = relu(x)
+    return positive + alpha * np.expm1(x - positive)
 
 
 def gelu(x: Array) -> Array:
@@ -40,11 +37,11 @@ def silu(x: Array) -> Array:
 
 
 def sigmoid(x: Array) -> Array:
-    return Sigmoid()(_float(x))
+    return Sigmoid()(inexact(x))
 
 
 def softplus(x: Array) -> Array:
-    return Softplus()(_float(x))
+    return Softplus()(inexact(x))
 
 
 def log_sigmoid(x: Array) -> Array:

@@ -31,7 +31,7 @@ def attention(query: Array, key: Array, value: Array, mask: Array = None, causal
     """
     scores = query @ np.swapaxes(key, -1, -2) * (1 / math.sqrt(query.shape[-1]))
     if causal:
-        earlier = np.tri(*scores.shape[-2:], dtype=bool)
+        earlier = np.tri(scores.shape[-2], scores.shape[-1], dtype=np.bool_)
         mask = earlier if mask is None else np.logical_and(mask, earlier)
     if mask is None:
         return softmax(scores) @ value

@@ -67,7 +67,7 @@ def _pad_constant(x: Array, widths: np.ndarray, values: Any) -> Array:
         place = Slice(tuple(widths[:, 0].tolist()), (1,) * x.ndim, x.shape)
         return Unslice(place, tuple((widths.sum(1) + x.shape).tolist()))(x)
     values = broadcast(cast(values, x.dtype), widths.shape)
-    for axis in np.flatnonzero(widths.any(1)):
+    for axis in np.flatnonzero(widths.any(1)).tolist():
         shapes = [(*x.shape[:axis], int(width), *x.shape[axis + 1 :]) for width in widths[axis]]
         x = concatenate([broadcast(values[axis, 0], shapes[0]), x, broadcast(values[axis, 1], shapes[1])], axis)
     return x
@@ -83,7 +83,7 @@ def pad(x: Array, pad_width: Any, mode: Any = "constant", *, constant_values: An
         return x
     if mode == "constant":
         return _pad_constant(x, widths, constant_values)
-    for axis in np.flatnonzero(widths.any(1)):
+    for axis in np.flatnonzero(widths.any(1)).tolist():
         x = along(x, axis, np.pad(np.arange(x.shape[axis]), widths[axis], mode))
     return x
 

@@ -104,7 +104,7 @@ def correlate(x: Array, kernel: Array, mode: str = "valid") -> Array:
     size = len(kernel)
     if size > len(x):
         return correlate(kernel, x, mode)[::-1]
-    widths = {"valid": 0, "same": (size // 2, (size - 1) // 2), "full": size - 1}[mode]
+    widths: Any = {"valid": 0, "same": (size // 2, (size - 1) // 2), "full": size - 1}[mode]
     return dot(np.lib.stride_tricks.sliding_window_view(np.pad(x, widths), size), kernel)
 
 

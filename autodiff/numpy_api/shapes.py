@@ -64,6 +64,10 @@ def diag(x: Array, k: int = 0) -> Array:
     return ops.reshape(ops.Unslice(place, (size * size,))(x), (size, size))
 
 
+def _lower(x: Array, k: int) -> np.ndarray:
+    return np.tri(x.shape[-2], x.shape[-1], k, np.bool_)
+
+
 def sliding_window_view(x: Array, window_shape: Any, axis: Any = None) -> Array:
     sizes = _as_shape(window_shape)
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
@@ -103,8 +107,8 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.fliplr: lambda x: flip(x, 1),
     np.diagonal: diagonal,
     np.diag: diag,
-    np.tril: lambda x, k=0: np.where(np.tri(*x.shape[-2:], k=k, dtype=bool), x, x.dtype.type(0)),
-    np.triu: lambda x, k=0: np.where(np.tri(*x.shape[-2:], k=k - 1, dtype=bool), x.dtype.type(0), x),
+    np.tril: lambda x, k=0: np.where(_lower(x, k), x, x.dtype.type(0)),
+    np.triu: lambda x, k=0: np.where(_lower(x, k - 1), x.dtype.type(0), x),
     np.lib.stride_tricks.sliding_window_view: sliding_window_view,
     np.broadcast_to: lambda x, shape: ops.broadcast(x, _as_shape(shape)),
     np.broadcast_arrays: broadcast_arrays,

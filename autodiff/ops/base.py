@@ -2,12 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from autodiff.tensor import Array, Shape, Tensor
+from autodiff.algebra import LEAF_TYPES
+from autodiff.capture import frozen
+from autodiff.errors import TraceError
+from autodiff.proxy import Proxy
+from autodiff.tensor import Array, Shape, Tensor, is_weak
 
+OBJECT = np.dtype(object)  # of a node that holds several results, or a registered leaf type
 Type = tuple[Shape, np.dtype]
 Cotangent = tuple[Array, Array | None]  # a value, and a mask that is False where no taken branch depends on it
 
@@ -18,6 +23,13 @@ class Op:
     Calling one computes with NumPy, unless an operand is a Tensor: then it adds a node. Rules are written
     with such calls, so the same rule gives numbers for numbers and a graph for a graph.
     """
+
+    is_view: ClassVar[bool] = False  # in NumPy, its result shares the memory of its operand
+    selects: Any = False  # its result may leave out some of the operands' elements
+
+    def is_steep(self, node: Tensor) -> bool:
+        """Whether the derivative can be infinite for finite operands."""
+        return False
 
     @property
     def name(self) -> str:
@@ -43,6 +55,14 @@ class Op:
     def evaluate(self, *operands: Any) -> Any:
         """What the operation means, in NumPy."""
         raise NotImplementedError
+
+    def inline(self, *operands: Any) -> Any:
+        """The result, without what matters only to differentiation."""
+        return self(*operands)
+
+    def expand(self, *operands: Any) -> Any:
+        """The result from more elementary operations, where there are any."""
+        return self(*operands)
 
     def batch(self, size: int, batched: Sequence[bool], *operands: Any) -> Array:
         """The results for `size` samples on a new first axis, which the `batched` operands already have."""
@@ -93,16 +113,45 @@ def placeholder(shape: Shape, dtype: Any) -> Tensor:
     return Tensor(INPUT, (), tuple(shape), np.dtype(dtype))
 
 
+def _holds_traced(x: Any) -> bool:
+    return any(map(_holds_traced, x)) if isinstance(x, list | tuple) else isinstance(x, Tensor)
+
+
 def as_array(x: Array) -> Array:
-    """`x` as something with a shape and a dtype."""
-    return x if isinstance(x, Tensor | np.ndarray | np.generic) else np.asarray(x)
+    """`x` as something with a shape and a dtype. Lists may hold traced values."""
+    if isinstance(x, (Tensor, np.ndarray, np.generic)):
+        return x
+    if not _holds_traced(x):
+        return np.asarray(x)
+    dtype = np.result_type(*map(promotes_as, items := [item if is_weak(item) else as_array(item) for item in x]))
+    return np.stack([item.astype(dtype) if type(item) is Tensor else np.asarray(item, dtype) for item in items])
+
+
+def promotes_as(x: Array) -> Any:
+    """What stands for `x` in `np.result_type`."""
+    if type(x) is Tensor and x.weak:
+        return 0.0 if x.dtype.kind == "f" else 0
+    return x if type(x) in (int, float) else as_array(x).dtype
+
+
+def refuse_type(x: Any) -> TraceError:
+    kind = getattr(x, "dtype", type(x).__name__)
+    return TraceError(f"only real numbers can be traced, not {kind}: close over the value, or see ad.register")
 
 
 def as_tensor(x: Array) -> Tensor:
     if type(x) is Tensor:
         return x
+    if type(x) is Proxy:
+        return x._node
+    if type(x) in LEAF_TYPES:
+        return Tensor(CONSTANT, (), (), OBJECT, x)
     value = np.asarray(x)
-    return Tensor(CONSTANT, (), value.shape, value.dtype, value)
+    if value.dtype.kind not in "fiub":
+        raise refuse_type(x)
+    return Tensor(
+        CONSTANT, (), value.shape, value.dtype, value if isinstance(x, (float, int, np.generic)) else frozen(value)
+    )
 
 
 def with_batch(size: int, batched: Sequence[bool], operands: Sequence[Array]) -> list[Array]:

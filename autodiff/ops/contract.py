@@ -86,6 +86,11 @@ class Contract(Op):
     def evaluate(self, x: Array, y: Array) -> Array:
         return self.by_matmul(x, y, np.matmul)
 
+    def expand(self, x: Array, y: Array) -> Array:
+        labels = tuple(dict.fromkeys(self.result + self.left))
+        products = arrange(x, self.left, labels) * arrange(y, self.right, labels)
+        return Sum(tuple(range(len(self.result), len(labels))))(products) if labels != self.result else products
+
     def batch(self, size: int, batched: Sequence[bool], x: Array, y: Array) -> Array:
         new = (max(self.left + self.right, default=0) + 1,)
         return Contract(new * batched[0] + self.left, new * batched[1] + self.right, new + self.result)(x, y)

@@ -7,15 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.ops.base import Cotangent, Op, Type, as_array, as_tensor
+from autodiff.ops.base import CONSTANT, Cotangent, Op, Type, as_array, as_tensor, refuse_type
 from autodiff.ops.shape import align, broadcast, unbroadcast
 from autodiff.tensor import Array, Shape, Tensor
 
 
 def cast(x: Array, dtype: Any) -> Array:
     if type(x) is not Tensor:
-        return np.asarray(x, dtype) if isinstance(x, int | float) else as_array(x).astype(dtype, copy=False)
-    return x if x.dtype == dtype else Cast(np.dtype(dtype).name)(x)
+        if isinstance(x, (int, float)):
+            return np.asarray(x, dtype)
+        if type(x := as_array(x)) is not Tensor:
+            return x.astype(dtype, copy=False)
+    if x.dtype == dtype:
+        return x
+    if np.dtype(dtype).kind not in "fiub":
+        raise refuse_type(np.empty(0, dtype))
+    return Cast(np.dtype(dtype).name)(x)
 
 
 def _narrow(mask: Array, shape: Shape) -> Array:
@@ -36,6 +43,10 @@ class Elementwise(Op):
         """The cotangent times the derivative by one operand, in the shape of the result."""
         return cotangent
 
+    def in_force(self, position: int, result: Array, *operands: Array) -> Array:
+        """Where the result depends on one operand. For primitives that `select`."""
+        raise NotImplementedError
+
     def infer(self, *operands: Array) -> Type:
         shapes = {operand.shape for operand in operands}
         return shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes), self.result_dtype(*operands)
@@ -52,6 +63,8 @@ class Elementwise(Op):
         partial, shape = self.partial(position, cotangent, result, *operands), operands[position].shape
         if partial is None:
             return None, None
+        if self.selects:
+            mask = mask & self.in_force(position, result, *operands)
         return unbroadcast(np.where(mask, partial, 0), shape), _narrow(mask, shape)
 
 
@@ -60,11 +73,21 @@ def _share(cotangent: Array, wins: Array, ties: Array) -> Array:
 
 
 def _power_by_base(ct: Array, result: Array, x: Array, y: Array) -> Array:
-    return ct * (y * x ** np.where(y == 0, 1, y - 1))  # x ** 0 is flat, even at 0
+    if type(y) is not Tensor and not y.shape and y:
+        return ct * (y * x ** (y.item() - 1))
+    return ct * (y * x ** (y - 1 + ((y == 0) & (x == 0))))  # x ** 0 is flat, even at 0
 
 
 def _power_by_exponent(ct: Array, result: Array, x: Array, y: Array) -> Array:
-    return ct * (result * np.log(np.where(x == 0, 1, x)))  # and so is 0 ** y
+    return ct * (result * np.log(x + (x == 0)))  # and so is 0 ** y
+
+
+def _over_length(x: Array, length: Array) -> Array:
+    return x / (length + (length == 0))  # 0 at the origin
+
+
+def _over_square(x: Array, length: Array) -> Array:
+    return _over_length(_over_length(x, length), length)
 
 
 # One rule per operand, from the cotangent, the result and the operands. A ufunc with none has no slope anywhere.
@@ -87,20 +110,43 @@ RULES: dict[np.ufunc, tuple[Callable[..., Array], ...]] = {
     np.tanh: (lambda ct, r, x: ct * (1 - r * r),),
     np.sin: (lambda ct, r, x: ct * np.cos(x),),
     np.cos: (lambda ct, r, x: -ct * np.sin(x),),
+    np.cbrt: (lambda ct, r, x: ct / (3 * r * r),),
+    np.arcsinh: (lambda ct, r, x: ct / np.hypot(x, 1),),
+    np.hypot: (lambda ct, r, x, y: ct * _over_length(x, r), lambda ct, r, x, y: ct * _over_length(y, r)),
+    np.arctan2: (
+        lambda ct, r, y, x: ct * _over_square(x, np.hypot(x, y)),
+        lambda ct, r, y, x: -ct * _over_square(y, np.hypot(x, y)),
+    ),
     **dict.fromkeys((np.sign, np.floor, np.ceil, np.rint, np.trunc, np.floor_divide), ()),
     **dict.fromkeys((np.less, np.less_equal, np.equal, np.not_equal), ()),
     **dict.fromkeys((np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert, np.left_shift, np.right_shift), ()),
 }
 
 
+STEEP = {"sqrt", "cbrt", "log", "log1p", "exp", "expm1", "power", "divide"}
+
+
 @functools.cache
 def _loop_dtypes(ufunc: np.ufunc, *kinds: Any) -> tuple[np.dtype, ...]:
+    if all(kind is int for kind in kinds):  # NumPy would compare them as objects
+        kinds = (np.dtype(int),) * len(kinds)
     return ufunc.resolve_dtypes((*kinds, None))
 
 
 def _kind(x: Array) -> Any:
     """What decides promotion: a Python number takes on the dtype of the arrays around it."""
-    return type(x) if type(x) in (int, float) else as_array(x).dtype
+    kind = type(x)
+    if kind is Tensor:
+        return (float if x.dtype.kind == "f" else int) if x.weak else x.dtype
+    return kind if kind is float or kind is int else as_array(x).dtype
+
+
+def _operand(x: Array, dtype: np.dtype) -> Tensor:
+    if type(x) is Tensor and x.dtype is dtype:
+        return x
+    if type(x) is float or type(x) is int:
+        return Tensor(CONSTANT, (), (), dtype, np.asarray(x, dtype))
+    return as_tensor(cast(x, dtype))
 
 
 @dataclass(frozen=True)
@@ -117,11 +163,21 @@ class Ufunc(Elementwise):
     def ufunc(self) -> np.ufunc:
         return UFUNCS[self.function]
 
+    @functools.cached_property
+    def selects(self) -> bool:
+        return self.function in ("maximum", "minimum")
+
+    def is_steep(self, node: Tensor) -> bool:
+        return self.function in STEEP and (self.function != "divide" or node.operands[1].op is not CONSTANT)
+
+    def in_force(self, position: int, result: Array, *operands: Array) -> Array:
+        return operands[position] == result
+
     def __call__(self, *operands: Array) -> Array:
         if Tensor not in map(type, operands):
             return self.ufunc(*operands)
         dtypes = _loop_dtypes(self.ufunc, *map(_kind, operands))
-        return self.record(tuple(map(as_tensor, map(cast, operands, dtypes))))
+        return self.record(tuple(map(_operand, operands, dtypes)))
 
     def result_dtype(self, *operands: Array) -> np.dtype:
         return _loop_dtypes(self.ufunc, *(operand.dtype for operand in operands))[-1]
@@ -175,6 +231,14 @@ class Copy(Elementwise):
 
 
 @dataclass(frozen=True)
+class Barrier(Elementwise):
+    """The same values, which `simplify` does not see through: what is computed from them is computed again."""
+
+    def evaluate(self, x: Array) -> Array:
+        return x
+
+
+@dataclass(frozen=True)
 class StopGradient(Elementwise):
     def evaluate(self, x: Array) -> Array:
         return x
@@ -187,8 +251,16 @@ class StopGradient(Elementwise):
 class Relu(Elementwise):
     """Unlike `maximum(x, 0)` it has slope 0 at 0, so its backward pass needs only its result."""
 
+    selects = True
+
     def evaluate(self, x: Array) -> Array:
         return np.maximum(x, 0)
+
+    def expand(self, x: Array) -> Array:
+        return np.where(x <= 0, 0, x)
+
+    def in_force(self, position: int, result: Array, x: Array) -> Array:
+        return result > 0
 
     def partial(self, position: int, cotangent: Array, result: Array, x: Array) -> Array:
         return np.where(result > 0, cotangent, 0)
@@ -201,6 +273,9 @@ class Softplus(Elementwise):
     def evaluate(self, x: Array) -> Array:
         return np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))
 
+    def expand(self, x: Array) -> Array:
+        return np.where(x < 0, 0, x) + np.log1p(np.exp(np.where(x < 0, x, -x)))
+
     def partial(self, position: int, cotangent: Array, result: Array, x: Array) -> Array:
         return cotangent * Sigmoid()(x)
 
@@ -209,6 +284,10 @@ class Softplus(Elementwise):
 class Sigmoid(Elementwise):
     def evaluate(self, x: Array) -> Array:
         small = np.exp(-abs(x))
+        return np.where(x < 0, small, 1) / (1 + small)
+
+    def expand(self, x: Array) -> Array:
+        small = np.exp(np.where(x < 0, x, -x))
         return np.where(x < 0, small, 1) / (1 + small)
 
     def partial(self, position: int, cotangent: Array, result: Array, x: Array) -> Array:

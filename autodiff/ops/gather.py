@@ -19,6 +19,8 @@ def _end_to_end(size: int, index: Array, rows: int) -> Array:
 class Take(Routing):
     """`table[index]`."""
 
+    selects = True
+
     def infer(self, table: Array, index: Array) -> Type:
         return index.shape + table.shape[1:], table.dtype
 

@@ -42,13 +42,17 @@ class Sum(Routing, Reduce):
 class Extreme(Reduce):
     """Elements that tie share the cotangent equally."""
 
+    selects = True
+
     def vjp(self, position: int, cotangent: Array, result: Array, x: Array) -> Array:
         kept = self.kept(x.shape)
         winners = x == reshape(result, kept)
         return np.where(winners, reshape(cotangent / Sum(self.axes)(winners.astype(x.dtype)), kept), 0)
 
     def masked_vjp(self, position: int, cotangent: Array, mask: Array, result: Array, x: Array) -> Cotangent:
-        return self.vjp(position, cotangent, result, x), reshape(broadcast(mask, result.shape), self.kept(x.shape))
+        kept = self.kept(x.shape)
+        reached = reshape(broadcast(mask, result.shape), kept) & (x == reshape(result, kept))
+        return self.vjp(position, cotangent, result, x), reached
 
 
 class Max(Extreme):

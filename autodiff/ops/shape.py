@@ -40,6 +40,7 @@ def unbroadcast(x: Array, shape: Shape) -> Array:
 @dataclass(frozen=True)
 class Reshape(Routing):
     shape: Shape
+    is_view = True
 
     def infer(self, x: Array) -> Type:
         if math.prod(self.shape) != x.size:
@@ -59,6 +60,7 @@ class Reshape(Routing):
 @dataclass(frozen=True)
 class Transpose(Routing):
     axes: tuple[int, ...]
+    is_view = True
 
     def infer(self, x: Array) -> Type:
         return tuple(x.shape[axis] for axis in self.axes), x.dtype
@@ -99,6 +101,7 @@ class Slice(Routing):
     starts: tuple[int, ...]
     steps: tuple[int, ...]
     shape: Shape
+    is_view = selects = True
 
     @classmethod
     def along(cls, shape: Shape, axis: int, start: int, count: int) -> "Slice":

@@ -5,14 +5,19 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
+from autodiff.capture import LARGE
 from autodiff.graph import Graph, plain
 from autodiff.ops.base import CONSTANT, Op, as_tensor
 from autodiff.ops.contract import Contract
 from autodiff.ops.elementwise import Copy, Elementwise, Ufunc
+from autodiff.ops.packed import Packed
 from autodiff.ops.reduce import Sum
 from autodiff.ops.shape import Broadcast, Reshape, Transpose, broadcast, reshape, transpose
 from autodiff.tensor import Array, Tensor
+from autodiff.transforms import reorder
+from autodiff.transforms.expand import with_bodies
 
+NEVER_CONSTANT = (Broadcast, Packed)  # they stay nodes even when their values are known
 NEUTRAL = {"add": (0, (0, 1)), "multiply": (1, (0, 1)), "subtract": (0, (1,)), "divide": (1, (1,))}
 
 
@@ -103,29 +108,38 @@ class _Rewriter:
         if not node.shape:
             return self.interned.setdefault((node.dtype, node.value.tobytes()), node)
         compact = _constant(node.value)
-        return self.interned.setdefault(id(node.value), node) if compact.op is CONSTANT else self.visit(compact)
+        key = id(node.value) if node.size >= LARGE else (node.dtype, node.shape, node.value.tobytes())
+        return self.interned.setdefault(key, node) if compact.op is CONSTANT else self.visit(compact)
 
     def rewrite(self, node: Tensor) -> Tensor:
         operands = tuple(map(self.visit, node.operands))
         key = (node.op, *(x.serial for x in operands))
         if key not in self.interned:
-            repeats = isinstance(node.op, Broadcast)  # of a constant it stays a node, whose value takes no memory
-            fresh = node.op.record(operands) if repeats else Tensor(node.op, operands, node.shape, node.dtype)
+            if isinstance(node.op, NEVER_CONSTANT):
+                fresh = with_bodies(node.op, simplify).record(operands)
+            else:
+                fresh = Tensor(node.op, operands, node.shape, node.dtype)
             better = self.improve(fresh)
             self.interned[key] = fresh if better is None else self.visit(as_tensor(better))
         return self.interned[key]
 
     def improve(self, node: Tensor) -> Array | None:
-        known = all(x.value is not None for x in node.operands) and not isinstance(node.op, Broadcast)
+        known = all(x.value is not None for x in node.operands) and not isinstance(node.op, NEVER_CONSTANT)
         rule = next((rule for kind, rule in RULES if isinstance(node.op, kind)), None)
         better = rule(node) if rule else None
         return node.op(*(x.value for x in node.operands)) if known and better is None else better
 
 
-def simplify(graph: Graph) -> Graph:
-    """Merges equal nodes, folds constants and drops what changes nothing."""
+def _rewrite(graph: Graph) -> Graph:
     rewriter = _Rewriter(graph.inputs)
     with np.errstate(all="ignore"):
         for node in graph.nodes:
             rewriter.visit(node)
     return dataclasses.replace(graph, outputs=tuple(map(rewriter.visit, graph.outputs)))
+
+
+def simplify(graph: Graph) -> Graph:
+    """Merges equal nodes, folds constants, drops what changes nothing and reorders chains of products."""
+    graph = _rewrite(graph)
+    others = map(_rewrite, reorder.alternatives(graph))
+    return min([graph, *others], key=lambda candidate: reorder.cost(candidate.nodes))
