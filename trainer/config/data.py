@@ -1,20 +1,36 @@
 """The `data` section: where the rows are, how the files are written and what the columns mean."""
 
 import codecs
+import unicodedata
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, PlainValidator, Tag, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    PlainValidator,
+    Tag,
+    field_validator,
+    model_validator,
+)
 
-from trainer.config.section import Section, Text, Texts, as_text
+from trainer.config.section import Section, Text, as_list, as_text
 
 FeatureType = Literal["numeric", "categorical", "hashed", "text", "datetime", "vector", "list"]
 MAX_BUCKETS = 2**27
+INVISIBLE = {0xA0: " ", 0x202F: " ", 0x200B: "", 0xFEFF: ""}
 IN_MEMORY = "<data frame>"  # what a saved config says in place of data that came from Python
 
 
 def is_frame(value: Any) -> bool:
     """pandas, Polars and Arrow data all offer the Arrow stream interface."""
     return hasattr(value, "__arrow_c_stream__")
+
+
+def clean_name(name: object) -> str:
+    """Without the differences that nobody sees: blanks around it, kinds of space, and how accents are stored."""
+    return unicodedata.normalize("NFC", str(name).translate(INVISIBLE).strip())
 
 
 def _source(value: Any) -> Any:
@@ -36,6 +52,8 @@ def _number(value: Any) -> Any:
 
 
 Source = Annotated[Any, PlainValidator(_source, json_schema_input_type=str | list[str])]
+Name = Annotated[Text, AfterValidator(clean_name)]
+Names = Annotated[list[Name], BeforeValidator(as_list)]
 Count = Annotated[int, BeforeValidator(_number)]
 
 
@@ -56,6 +74,13 @@ class Feature(Section):
     def _type_alone(cls, value: Any) -> Any:
         return {"type": value} if isinstance(value, str) else value
 
+    @field_validator("format")
+    @classmethod
+    def _known_format(cls, form: str | None) -> str | None:
+        if form and "%" not in form and form not in ("day first", "month first", "unix", "unix_ms"):
+            raise ValueError("should be `day first`, `month first`, `unix`, `unix_ms` or a pattern such as %y%m%d%H")
+        return form
+
     @model_validator(mode="after")
     def _options_suit_the_type(self) -> Self:
         owners = {
@@ -73,9 +98,9 @@ class Feature(Section):
 
 class Split(Section):
     fraction: float | None = Field(default=None, gt=0, lt=1, description="The share of rows, or of groups, held out.")
-    group: Text | None = Field(default=None, description="Rows that agree in this column stay on one side.")
+    group: Name | None = Field(default=None, description="Rows that agree in this column stay on one side.")
     last: float | None = Field(default=None, gt=0, lt=1, description="The share of rows held out from the end.")
-    by: Text | None = Field(
+    by: Name | None = Field(
         default=None, description="The time or number that orders rows for `last`; else file order."
     )
 
@@ -107,14 +132,14 @@ class Dialect(Section):
     format: Literal["csv", "parquet", "jsonl", "libsvm"] | None = Field(
         default=None, description="The file format; by default found from the file's ending and content."
     )
-    columns: Texts | None = Field(default=None, description="Column names, for a file without a header.")
+    columns: Names | None = Field(default=None, description="Column names, for a file without a header.")
     delimiter: Text | None = Field(
         default=None, min_length=1, description="What separates cells; a space means any blanks."
     )
     decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark of numbers written as text.")
     encoding: Text | None = Field(default=None, description="The text encoding, if not Unicode or Windows-1252.")
     skip_rows: Count | None = Field(default=None, ge=0, description="Lines to pass over at the top of each text file.")
-    missing: Texts = Field(default=[], description="Further values that mean missing, such as -200.")
+    missing: Names = Field(default=[], description="Further values that mean missing, such as -200.")
 
     @field_validator("delimiter")
     @classmethod
@@ -137,22 +162,22 @@ class DataConfig(Dialect):
         description="A fraction, files, {last: 0.1, by: COLUMN} or {fraction: 0.1, group: COLUMN}; 0 for none.",
     )
     test: Source | None = Field(default=None, description="Files scored once, at the end.")
-    target: Text = Field(description="The column to predict. LIBSVM files call it `label`.")
+    target: Name = Field(description="The column to predict. LIBSVM files call it `label`.")
     task: Literal["binary", "multiclass", "regression"] | None = Field(
         default=None,
         description="By default two values are binary; text or up to 20 integers multiclass; else regression.",
     )
-    labels: dict[Text, Text] = Field(default_factory=dict, description="Other spellings of a label, and the label.")
-    positive: Text | None = Field(
+    labels: dict[Name, Name] = Field(default_factory=dict, description="Other spellings of a label, and the label.")
+    positive: Name | None = Field(
         default=None, description="binary: the class that `probability` is for; default the last."
     )
-    weight: Text | None = Field(default=None, description="A column with each row's weight.")
-    ignore: Texts = Field(default=[], description="Columns to leave out; glob patterns work.")
+    weight: Name | None = Field(default=None, description="A column with each row's weight.")
+    ignore: Names = Field(default=[], description="Columns to leave out; glob patterns work.")
     numeric: Literal["auto", "standard", "raw"] = Field(
         default="auto",
         description="auto: robust to outliers; standard: centred and scaled; raw: as written, the target too.",
     )
-    features: dict[Text, Feature] = Field(
+    features: dict[Name, Feature] = Field(
         default_factory=dict, description="Types by column name or glob pattern; other columns are inferred."
     )
 

@@ -13,6 +13,7 @@ MAX_DEPTH = 20
 MAX_VALUES = 100_000  # counted after aliases are expanded
 # Names, labels and paths stay as written under these keys; the schema turns text into a number where it wants one.
 TEXT_KEYS = [("name",), ("output",), ("data",), ("model", "file"), ("model", "init_from")]
+PASTED_SPACES = re.compile(r"(?m)(?:^|(?<=[-:,]))[ \xa0]+")  # web pages keep their layout with no-break spaces
 INTEGER = re.compile(r"[-+]?[0-9][0-9_]{0,40}(?<!_)")
 FLOAT = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
@@ -25,7 +26,7 @@ class Document:
         self.lines: dict[Key, int] = {}
         self._values = 0
         try:
-            root = yaml.compose(text, yaml.BaseLoader)
+            root = yaml.compose(PASTED_SPACES.sub(lambda spaces: " " * len(spaces[0]), text), yaml.BaseLoader)
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark
             raise self._error(mark.line + 1 if mark else 1, _syntax(error)) from None

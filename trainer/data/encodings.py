@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import repeat
 from typing import Any, ClassVar, Literal
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from trainer.data.cells import Cells, lists, times
 from trainer.data.cells.tokens import murmur
@@ -112,7 +113,15 @@ class Categorical(Encoding):
         return {self.name: len(self.values) + 1}
 
     def encode(self, cells: Cells) -> Encoded:
-        return {self.name: np.fromiter(map(self.index.get, cells.tokens, repeat(0)), np.int32)[cells.distinct.codes]}
+        if len(self.values) > 10 * len(cells.tokens):  # Arrow would index all the values again for every chunk
+            indices = np.array([self.index.get(token, 0) for token in cells.tokens.to_pylist()], np.int32)
+        else:
+            indices = pc.index_in(cells.tokens, self._known).fill_null(-1).to_numpy() + 1
+        return {self.name: indices[cells.distinct.codes]}
+
+    @cached_property
+    def _known(self) -> pa.Array:
+        return pa.array(self.values, pa.string())
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from trainer.config.data import clean_name
 from trainer.data import encodings
 from trainer.data.cells.times import EPOCH
-from trainer.data.cells.tokens import canonical, hash_one, murmur
+from trainer.data.cells.tokens import canonical, hash_bytes
 from trainer.data.read import Chunk
-from trainer.data.read.chunk import clean_name, suggest
+from trainer.data.read.chunk import suggest
 from trainer.data.read.tables import column_of, leaves
 from trainer.data.rows import Bags, Rows
 from trainer.errors import InputError
@@ -81,7 +82,7 @@ class RecordEncoder:
             if isinstance(column, encodings.Categorical):
                 categories.append([column.index.get(_token(cell), 0) for cell in cells])
             elif isinstance(column, encodings.Hashed):
-                categories.append([hash_one(_token(cell)) % column.buckets for cell in cells])
+                categories.append([hash_bytes(_token(cell).encode()) % column.buckets for cell in cells])
             else:
                 for name, encoded in _encode(column, cells).items():
                     if isinstance(encoded, Bags):
@@ -111,7 +112,8 @@ def _encode(column: encodings.AnyEncoding, cells: list[Any]) -> encodings.Encode
             rows = [list(map(_token, cell)) for cell in cells]
         case _:
             raise TypeError
-    return column.pool(np.array(list(map(len, rows))), murmur(token for row in rows for token in row))
+    hashes = np.array([hash_bytes(token.encode()) for row in rows for token in row], np.uint32)
+    return column.pool(np.array(list(map(len, rows))), hashes)
 
 
 def _plain_numbers(values: list[Any]) -> np.ndarray:

@@ -68,7 +68,7 @@ class Cells:
         if is_number(kind) or pa.types.is_nested(kind) or pa.types.is_timestamp(kind):
             return array
         try:
-            array = array.cast(pa.string())
+            array = array if kind == pa.string() else array.cast(pa.string())
         except pa.ArrowException:
             array = pa.array([value and value.hex() for value in array.to_pylist()], pa.string())
         if array.nbytes > MAX_CELL_BYTES and (lengths := self._lengths(array)).max() > MAX_CELL_BYTES:
@@ -85,16 +85,29 @@ class Cells:
         if pa.types.is_nested(self.array.type):
             raise self.error(0, "is a list, where a single value is expected. See data.features.")
         encoded = self.array.dictionary_encode(null_encoding="encode")
-        texts = tokens.as_text(encoded.dictionary)
-        if self.missing:
-            spellings = [*self.missing, *(f"{value}.0" for value in self.missing)]
-            texts = pc.if_else(pc.is_in(texts, pa.array(spellings)), "", texts)
-        return Distinct(texts, encoded.indices.to_numpy())
+        return Distinct(self._texts(encoded.dictionary), encoded.indices.to_numpy())
+
+    def _texts(self, values: pa.Array) -> pa.Array:
+        texts = tokens.as_text(values)
+        if not self.missing:
+            return texts
+        spellings = [*self.missing, *(f"{value}.0" for value in self.missing)]
+        return pc.if_else(pc.is_in(texts, pa.array(spellings)), "", texts)
+
+    def texts_at(self, rows: np.ndarray) -> pa.Array:
+        if "distinct" in self.__dict__:
+            return self.distinct.texts.take(self.distinct.codes[rows])
+        return self._texts(self.array.take(rows))
+
+    def count_missing(self) -> int:
+        if "distinct" in self.__dict__:
+            return int(np.count_nonzero((self._lengths(self.distinct.texts) == 0)[self.distinct.codes]))
+        return int(np.count_nonzero(self._lengths(self._texts(self.array)) == 0))
 
     @cached_property
-    def tokens(self) -> list[str]:
+    def tokens(self) -> pa.Array:
         """The canonical spelling of each of `distinct.texts`."""
-        return tokens.canonical_list(self.distinct.texts)
+        return tokens.canonical_all(self.distinct.texts)
 
     @cached_property
     def parsed(self) -> Parsed:
@@ -119,7 +132,9 @@ class Cells:
         values, words, unclear = self.parsed
         if len(words):
             values = values.copy()
-            values[words] = np.array([TRUTH.get(token, np.nan) for token in self.tokens])[self.distinct.codes[words]]
+            values[words] = np.array([TRUTH.get(token, np.nan) for token in self.tokens.to_pylist()])[
+                self.distinct.codes[words]
+            ]
             if len(strays := words[np.isnan(values[words])]):
                 raise self.not_a_number(strays[0])
         if len(unclear):

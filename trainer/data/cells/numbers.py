@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1234.5, 1.234,5, 1 234, $1,234.50, 12%."""
+"""Numbers as people write them: 1234.5, 1.234,5, 1 234, $1,234.50, 12%, (5) and 5- for -5."""
 
 import re
 from collections.abc import Iterable
@@ -39,7 +39,7 @@ _DIGITS = {
 _SIGN = "[-+\u2212]"
 _WRITTEN = {
     mark: rf"^(?:(?:{_SIGN}?(?:{_CURRENCY} ?)?|{_CURRENCY} ?-){digits}(?:{_SPACES}?(?:%|{_CURRENCY}))?"
-    rf"|\({_CURRENCY}?{digits}\))$"
+    rf"|\({_CURRENCY}?{digits}\)|{digits}-)$"
     for mark, digits in _DIGITS.items()
 }
 _POINT, _COMMA = (re.compile(_WRITTEN[mark], re.ASCII) for mark in ".,")
@@ -113,6 +113,6 @@ def matches(texts: pa.Array, pattern: str) -> np.ndarray:
 def _read(texts: pa.Array, mark: str) -> np.ndarray:
     if mark == "." and (values := cast(texts)) is not None:
         return values
-    digits = pc.replace_substring_regex(texts, "[(\u2212]", "-")
+    digits = pc.replace_substring_regex(texts, "^[(\u2212](.*)|^(.*)-$", r"-\1\2")
     digits = pc.replace_substring(pc.replace_substring_regex(digits, rf"[^-\deE{mark}]", ""), mark, ".")
     return digits.cast(pa.float64()).to_numpy() / np.where(matches(texts, "%"), 100, 1)

@@ -15,7 +15,7 @@ from trainer.data.limits import MAX_DECLARED_VOCABULARY, MAX_VOCABULARY
 from trainer.errors import InputError
 
 KNEE = 3.0
-QUANTILES = 256
+QUANTILES = 129
 MIN_COUNT = 2  # so that the index of rare values is trained, and ready for unseen ones
 MOST_BUCKETS = 1 << 18
 STRAY_SHARE = 0.1
@@ -86,7 +86,9 @@ class Fitter:
             distinct = MAX_VOCABULARY if profile.counts.overflowed else len(profile.counts.written()[0])
             is_scale = distinct <= 12 and words >= max(5, 0.01 * numbers)  # such as 0, 1, 2, 3+
             are_few = words <= STRAY_SHARE * numbers or (words == 1 and numbers > 1)
-            if not is_scale and (are_few or (len(profile.some_words) <= 3 and distinct > 30)):
+            has_fractions = numbers > words and not profile.is_whole
+            are_measured = distinct > 30 and (len(profile.some_words) <= 3 or has_fractions)
+            if not is_scale and (are_few or are_measured):
                 profile.refuse("word")
             mixed = f"{name!r} is read as categories, since it has words such as {min(profile.some_words)[:40]!r}."
             return "categorical", mixed if numbers > words else None

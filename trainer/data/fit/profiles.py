@@ -79,14 +79,13 @@ class Scalars(Profile):
             first = cells.parsed.values[: 2 * FEW]
             if len(np.unique(first)) > FEW + 1:  # spares turning many numbers into text
                 self.counts.give_up()
+        if not self.counts.overflowed:
+            self.counts.add(cells.distinct.texts, picks.training(cells.distinct.codes))
         if self.counts.overflowed and not (is_category or self.counts_all):
             self.filled += len(cells) - int(np.isnan(cells.parsed.values).sum())
-            return
-        texts, codes = cells.distinct
-        self.filled += int(pc.not_equal(texts, "").to_numpy(zero_copy_only=False)[codes].sum())
-        self.text_sample.add(texts.take(codes[picks.sampled]), picks)
-        if not self.counts.overflowed:
-            self.counts.add(texts, picks.training(codes))
+        else:
+            self.filled += len(cells) - cells.count_missing()
+            self.text_sample.add(cells.texts_at(picks.sampled), picks)
 
     def _update_numbers(self, cells: Cells, picks: Picks) -> None:
         values, words, unclear = cells.parsed
@@ -112,8 +111,17 @@ class Scalars(Profile):
         if self.is_whole and self.kind is None and not self.has_codes and len(present):
             if is_number(cells.array.type):
                 self.has_codes = pa.types.is_integer(cells.array.type) and bool(np.abs(present).max() >= 1e15)
-            else:
+            elif _is_longer_than_its_digits(cells.array, present):
                 self.has_codes = bool(matches(cells.distinct.texts, CODE).any())
+
+
+def _is_longer_than_its_digits(texts: pa.Array, values: np.ndarray) -> bool:
+    """A quick way to rule out leading zeros and very long numbers."""
+    sizes = np.abs(values)
+    if texts.type != pa.string() or (largest := sizes.max()) >= 1e15:
+        return True
+    digits = len(values) + sum(np.count_nonzero(sizes >= 10**power) for power in range(1, len(str(int(largest)))))
+    return bool(pc.sum(pc.binary_length(texts)).as_py() != digits + np.count_nonzero(values < 0))
 
 
 class Times(Profile):

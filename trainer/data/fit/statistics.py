@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trainer.data.cells.tokens import canonical_list
+from trainer.data.cells.tokens import canonical_all
 from trainer.data.split import uniform
 
 
@@ -20,7 +20,7 @@ class Picks(NamedTuple):
     ceiling: float  # the sample is all rows so far that drew less
 
     def training(self, values: np.ndarray) -> np.ndarray:
-        return values if self.train.all() else values[self.train]
+        return values if self.train.all() else values.compress(self.train, axis=0)
 
 
 class Sampler:
@@ -79,7 +79,8 @@ class Moments:
         with np.errstate(over="ignore", invalid="ignore"):
             mean = (np.where(missing, 0, values) if has_gaps else values).sum(0, np.float64) / np.maximum(count, 1)
             deviations = np.subtract(values, mean, dtype=np.float64)
-            deviations[missing] = 0
+            if has_gaps:
+                np.copyto(deviations, 0, where=missing)
             # The pairwise update of Chan, Golub and LeVeque, which large means do not spoil.
             share, step = count / np.maximum(self.count + count, 1), mean - self.mean
             self._squares += np.einsum("i...,i...->...", deviations, deviations) + self.count * share * step * step
@@ -139,7 +140,7 @@ class Counts:
     def tokens(self) -> tuple[pa.Array, np.ndarray]:
         """By canonical spelling, commonest first."""
         texts, counts = self.written()
-        encoded = pa.array(canonical_list(texts), pa.string()).dictionary_encode()
+        encoded = canonical_all(texts).dictionary_encode()
         counts = np.bincount(encoded.indices.to_numpy(), counts)
         order = pc.sort_indices(encoded.dictionary).to_numpy()
         order = order[np.argsort(-counts[order], kind="stable")]

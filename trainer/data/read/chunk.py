@@ -1,7 +1,6 @@
 """What every reader is asked for, and what it gives."""
 
 import difflib
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ from typing import Protocol
 import numpy as np
 import pyarrow as pa
 
-from trainer.config.data import Dialect
+from trainer.config.data import Dialect, clean_name
 from trainer.data.cells import Cells
 from trainer.data.limits import MAX_COLUMNS
 from trainer.errors import InputError
@@ -62,10 +61,6 @@ class Reader(Protocol):
 
     def pieces(self, columns: Sequence[str] | None) -> Iterator[Piece]:
         """At least the given columns, or all of them."""
-
-
-def clean_name(name: object) -> str:
-    return unicodedata.normalize("NFC", str(name).strip().strip("\ufeff\u200b"))
 
 
 def clean_names(names: Sequence[object], origin: str) -> list[str]:

@@ -14,7 +14,7 @@ from trainer.data.limits import MAX_ROW_BYTES
 from trainer.data.read.chunk import Chunk, Piece, Request
 from trainer.data.read.files import File
 from trainer.data.read.layout import find_layout
-from trainer.data.read.lines import Block, blocks, too_long
+from trainer.data.read.lines import Block, blocks, count_lines, too_long
 from trainer.data.read.records import OpenQuoteError, Record, records
 from trainer.errors import InputError
 
@@ -44,13 +44,14 @@ class DelimitedReader:
         for block in blocks(self.file, self.request):
             above = max(0, self.layout.first_line - block.line)
             text = rest + (b"".join(block.text.split(b"\n", above)[above:]) if above else block.text)
+            end, regular = self._last_row_end(text, line)
             # Rows of bare delimiters at the end of a file are a spreadsheet's unused cells, so they are held back.
-            filled = len(text.rstrip(blank))
-            end, regular = self._last_row_end(text[: text.index(b"\n", filled) + 1] if filled else b"", line)
+            if not text[text.rfind(b"\n", 0, end - 1) + 1 : end].strip(blank):
+                filled = len(text[:end].rstrip(blank))
+                end = text.index(b"\n", filled) + 1 if filled else 0
             if end:
                 yield Block(text[:end], line, block.fraction), regular
-            rest = text[end:]
-            line = block.line + block.text.count(b"\n") - rest.count(b"\n") if text else line
+            rest, line = text[end:], line + count_lines(memoryview(text)[:end])
             if len(rest) > MAX_ROW_BYTES and rest.strip(blank):
                 raise too_long(self.name, line)
         if rest.strip(blank):

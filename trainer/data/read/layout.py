@@ -5,8 +5,9 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
 
+from trainer.config.data import clean_name
 from trainer.data.cells.numbers import decimal_mark, is_missing_word, looks_like_number
-from trainer.data.read.chunk import Request, clean_name, clean_names
+from trainer.data.read.chunk import Request, clean_names
 from trainer.data.read.records import Record, records
 from trainer.errors import InputError
 
@@ -93,7 +94,7 @@ def _best_header(rows: list[Record], request: Request, delimiter: str) -> tuple[
 
 
 def _without_header(readings: dict[str, list[Record]], request: Request, origin: str) -> tuple[str, int, list[str]]:
-    names = [clean_name(name) for name in request.dialect.columns or ()]
+    names = request.dialect.columns or []
     choices = [names]
     if request.target not in request.expected:
         choices.append([name for name in names if name != request.target])

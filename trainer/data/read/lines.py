@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from trainer.config.text import encoding_of
@@ -18,7 +19,7 @@ from trainer.data.read.chunk import Request
 from trainer.data.read.files import File
 from trainer.errors import InputError
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 6 << 20
 HEAD_BYTES = 1 << 18
 DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
@@ -43,7 +44,7 @@ def blocks(file: File, request: Request, size: int | None = None) -> Iterator[Bl
                     raise too_long(file.name, line)
                 if end:
                     yield Block(text[:end], line, raw.tell() / file.size)
-                line, rest = line + text.count(b"\n"), text[end:]
+                line, rest = line + count_lines(text), text[end:]
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):
             line += error.object[: error.start].count(b"\n")
@@ -63,9 +64,17 @@ def head(file: File, request: Request) -> str:
         text += block.text
         if text.count(b"\n") > (request.dialect.skip_rows or 0) + 200 or len(text) > BLOCK_BYTES:
             break
-    if b"\0" in text:
-        raise InputError(f"{file.name} is not text or Parquet. Save it as CSV, or name its encoding in data.encoding.")
+    if (place := text.find(b"\0")) >= 0:
+        line = text.count(b"\n", 0, place) + 1
+        raise InputError(
+            f"{file.name}, line {line}: a zero byte, so this is not text or Parquet. Save the table as CSV, or name "
+            "its encoding in data.encoding."
+        )
     return text.decode()
+
+
+def count_lines(text: bytes | memoryview) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))  # several times quicker than `count`
 
 
 def too_long(name: str, line: int) -> InputError:

@@ -21,6 +21,9 @@ from trainer.data.read.lines import head
 from trainer.data.read.tables import FrameReader, ParquetReader
 from trainer.errors import InputError
 
+JSON_START = re.compile(r'\s*+(\[\s*+)?\{\s*+["}]')
+JSON_ENDING = re.compile(r"(?i)\.(jsonl|ndjson)(\.\w{2,3})?$")
+
 Progress = Callable[[str, float | None], None]
 
 
@@ -88,7 +91,7 @@ def _open(file: File, request: Request) -> Reader:
     if is_parquet or given == "parquet":
         return ParquetReader(file, request)
     text = head(file, request)
-    if given == "jsonl" or (not given and re.match(r'\s*(\[\s*)?\{\s*["}]', text)):
+    if given == "jsonl" or (not given and (JSON_START.match(text) or JSON_ENDING.search(file.name))):
         return JsonLinesReader(file, request, text)
     if given == "libsvm" or (not given and is_libsvm(text)):
         return LibsvmReader(file, request, text)

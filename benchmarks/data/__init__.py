@@ -1,0 +1,1 @@
+"""Reading, encoding and predicting, beside pandas, scikit-learn and PyTorch."""
