@@ -115,14 +115,17 @@ class Graph:
             values[node] = node.op(*[values[x] if x in values else use(x) for x in node.operands])
         return [values[node] if node in values else use(node) for node in self.outputs]
 
+    def flatten_arguments(self, args: Any) -> list[Array]:
+        """The flat inputs, checked."""
+        leaves = []
+        for leaf, node in zip(self.arguments.flatten_up_to(args), self.inputs, strict=True):
+            leaves.append(cast(leaf, node.dtype) if is_weak(leaf) and node.dtype.kind == "f" else as_array(leaf))
+            if (leaves[-1].shape, leaves[-1].dtype) != (node.shape, node.dtype):
+                raise TypeError(f"the graph was traced for {describe(node)}, not {describe(leaves[-1])}")
+        return leaves
+
     def __call__(self, *args: Any) -> Any:
-        given: list[Any] = self.arguments.flatten_up_to(args)  # type: ignore[arg-type]
-        pairs = zip(given, self.inputs, strict=True)
-        leaves = [cast(x, node.dtype) if is_weak(x) and node.dtype.kind == "f" else as_array(x) for x, node in pairs]
-        for leaf, node in zip(leaves, self.inputs, strict=True):
-            if (leaf.shape, leaf.dtype) != (node.shape, node.dtype):
-                raise TypeError(f"the graph was traced for {describe(node)}, not {describe(leaf)}")
-        outputs = self.replay(leaves)
+        outputs = self.replay(self.flatten_arguments(args))
         return self.results.unflatten(
             y.copy() if type(y) is np.ndarray and not y.flags.writeable else y for y in outputs
         )

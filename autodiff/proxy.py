@@ -19,7 +19,7 @@ class Proxy:
         cls = type(self._node.value)
         member = inspect.getattr_static(cls, name, None)
         if inspect.isfunction(member) or isinstance(member, property) or hasattr(member, "defvjp"):
-            return member.__get__(self)  # type: ignore[union-attr]
+            return member.__get__(self)
         if name.startswith("__array"):
             raise AttributeError(name)
         raise TraceError(f"{cls.__name__}.{name} would lose the gradient: use it inside an ad.custom_vjp function")

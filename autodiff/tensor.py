@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Shape = tuple[int, ...]
 Array = Any  # a Tensor, a NumPy array or a number: rules and transformations take all alike
 
-_serials = itertools.count()
+serials = itertools.count()
 
 
 @functools.cache
@@ -89,7 +89,7 @@ class Tensor:
         self.shape = shape
         self.dtype = dtype
         self.value = value
-        self.serial = next(_serials)
+        self.serial = next(serials)
         self.weak = False
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:

@@ -84,7 +84,28 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     return structure.unflatten(map(function, leaves))
 
 
+def paths(structure: Structure) -> list[tuple[Any, ...]]:
+    """The keys, indices and field names that lead to each leaf."""
+    return [tuple(getattr(step, "field", step.entry) for step in path) for path in structure.accessors()]
+
+
 def named_leaves(tree: Any) -> Iterator[tuple[str, Any]]:
     """Each leaf with its dotted path, such as `layers.0.bias`."""
     leaves, structure = flatten(tree)
-    return zip((".".join(map(str, path)) for path in structure.paths()), leaves, strict=True)
+    return zip((".".join(map(str, path)) for path in paths(structure)), leaves, strict=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class Static:
+    """Makes a hashable value part of the structure."""
+
+    value: Any
+
+
+register_container(Static, lambda x: ((), (type(x.value), x.value)), lambda details, _: Static(details[1]))
+
+
+def thaw(tree: Any) -> Any:
+    """The tree with each `Static` replaced by its value."""
+    leaves, structure = optree.tree_flatten(tree, lambda x: type(x) is Static, namespace=NAMESPACE)
+    return structure.unflatten(x.value if type(x) is Static else x for x in leaves)

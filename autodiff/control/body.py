@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from autodiff import tree
-from autodiff.graph import Graph, between, trace
-from autodiff.ops.base import Cotangent, Type, as_tensor, placeholder
+from autodiff.graph import Graph, ancestors, between, trace
+from autodiff.ops.base import CONSTANT, Cotangent, Type, as_tensor, placeholder
 from autodiff.ops.elementwise import zeros
 from autodiff.tensor import Array, Tensor
 from autodiff.transforms.backward import backpropagate
@@ -16,9 +16,14 @@ from autodiff.transforms.batch import batch_nodes
 from autodiff.transforms.differentiate import variable
 
 
-def close(graphs: Sequence[Graph]) -> tuple[list[Graph], list[Tensor]]:
-    """The graphs as bodies, whose last inputs stand for the traced values that any of them captured; and those."""
+def close(graphs: Sequence[Graph], since: int | None = None) -> tuple[list[Graph], list[Tensor]]:
+    """The graphs as bodies, whose last inputs stand for the traced values that any of them captured; and those.
+
+    What does not depend on a body's own inputs is computed outside it, unless it is younger than the serial `since`.
+    """
     captured = list(dict.fromkeys(node for graph in graphs for node in graph.captured))
+    if since is not None:
+        captured = [node for node in ancestors(captured, since) if node.serial < since and node.op is not CONSTANT]
     widened = [dataclasses.replace(graph, inputs=(*graph.inputs, *captured)) for graph in graphs]
     return [trace(graph.replay, graph.inputs) for graph in widened], captured
 

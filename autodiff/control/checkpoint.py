@@ -10,7 +10,7 @@ from autodiff.graph import Graph, trace
 from autodiff.ops.base import Cotangent, Type
 from autodiff.ops.elementwise import Barrier
 from autodiff.ops.packed import Packed, Parts, Results
-from autodiff.tensor import Array
+from autodiff.tensor import Array, serials
 from autodiff.transforms.expand import inline
 
 
@@ -42,15 +42,14 @@ def checkpoint(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function, updated=())
     def checkpointed(*args: Any, **kwargs: Any) -> Any:
         leaves, restore = split_static((args, kwargs))
-        if not leaves:
-            return function(*args, **kwargs)
+        since = next(serials)
 
         def flat(*leaves: Array) -> Any:
             args, kwargs = restore(leaves)
             return function(*args, **kwargs)
 
         graph = trace(flat, *leaves)
-        (body,), captured = close([graph])
+        (body,), captured = close([graph], since)
         return graph.results.unflatten(Checkpoint(body).apply(*leaves, *captured))
 
     return checkpointed

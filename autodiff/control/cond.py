@@ -14,7 +14,7 @@ from autodiff.ops.base import Cotangent, Type
 from autodiff.ops.elementwise import cast
 from autodiff.ops.packed import Packed, Parts, Results
 from autodiff.ops.shape import align, broadcast
-from autodiff.tensor import Array, Tensor
+from autodiff.tensor import Array, Tensor, serials
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,7 @@ def _branch(predicate: Array, functions: Sequence[Callable[..., Any]], operands:
     if known is not None:
         return functions[0 if known else 1](*operands)
     leaves, restore = split_static(operands)
+    since = next(serials)
     examples: list[list[Array]] = []
 
     def record(function: Callable[..., Any]) -> Graph:
@@ -77,7 +78,9 @@ def _branch(predicate: Array, functions: Sequence[Callable[..., Any]], operands:
     for x, y in zip(graphs[0].outputs, graphs[1].outputs, strict=True):
         if x.shape != y.shape:
             raise TypeError(f"the branches of cond return {describe(x)} and {describe(y)}")
-    bodies, captured = close([trace(lambda *xs, g=g: list(map(cast, g.replay(xs), dtypes)), *leaves) for g in graphs])
+    bodies, captured = close(
+        [trace(lambda *xs, g=g: list(map(cast, g.replay(xs), dtypes)), *leaves) for g in graphs], since
+    )
     return graphs[0].results.unflatten(Cond(*bodies).apply(predicate, *leaves, *captured))
 
 

@@ -97,14 +97,16 @@ class custom_vjp:
         return self if instance is None else types.MethodType(self, instance)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        bound = inspect.signature(self.function).bind(*args, **kwargs)
-        bound.apply_defaults()
-        if bound.kwargs:
+        if not isinstance(self.function, np.ufunc):  # the rules get every argument, by position
+            bound = inspect.signature(self.function).bind(*args, **kwargs)
+            bound.apply_defaults()
+            args, kwargs = bound.args, bound.kwargs
+        if kwargs:
             raise TypeError("a custom_vjp function cannot have keyword-only arguments")
-        leaves, structure = tree.flatten(bound.args)
+        leaves, structure = tree.flatten(args)
         traced = {i: as_tensor(leaf) for i, leaf in enumerate(leaves) if type(leaf) in (Tensor, Proxy)}
         if not traced:
-            return self.function(*bound.args)
+            return self.function(*args)
 
         def restore(values: Sequence[Any]) -> Any:
             given = dict(zip(traced, values, strict=True))

@@ -17,6 +17,18 @@ def _intrinsic(name: str) -> Rule:
     return lambda x, *others: x.intrinsic(name, *others)
 
 
+def _from_libm(name: str) -> Rule:
+    def each_lane(*operands: Value) -> Value:
+        result = first = operands[0]
+        for lane in range(first.lanes):
+            numbers = [x.shuffle([lane]) for x in operands]
+            found = first.f.call(name + "f" * (first.dtype.itemsize == 4), *numbers, returns=numbers[0])
+            result = result.shuffle([first.lanes if i == lane else i for i in range(first.lanes)], found)
+        return result
+
+    return each_lane
+
+
 def _sign(x: Value) -> Value:
     return (x > 0).select(1, (x < 0).select(-1, x))
 
@@ -68,6 +80,9 @@ _FLOATS: dict[str, Rule] = {
     "absolute": _intrinsic("fabs"),
     "power": _intrinsic("pow"),
     **{name: _intrinsic(name) for name in ("sqrt", "sin", "cos", "floor", "ceil", "rint", "trunc")},
+    "arctan2": _from_libm("atan2"),
+    "arcsinh": _from_libm("asinh"),
+    **{name: _from_libm(name) for name in ("hypot", "cbrt")},
     **{name: getattr(elementary, name) for name in ("exp", "expm1", "log", "log1p", "tanh")},
 }
 # By the kind of the operands, then by the name of the ufunc.

@@ -1,13 +1,16 @@
 """Divides a lowered graph into steps. An elementwise node is computed inside the first loop that wants it."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from autodiff.control.cond import Cond
 from autodiff.graph import Graph
-from autodiff.native import arithmetic, rows
+from autodiff.native import arithmetic, matrices, rows
+from autodiff.native.control import Branch, Control, Repeat
 from autodiff.native.ir import Function
 from autodiff.native.loops import Loop, Store, identity
 from autodiff.native.lower import MatMul
@@ -16,13 +19,25 @@ from autodiff.native.values import Pointer
 from autodiff.native.views import View
 from autodiff.ops.base import as_tensor
 from autodiff.ops.gather import Pool, Scatter, Take, Unpool
+from autodiff.ops.linalg import Cholesky, OnMatrices, Slogdet, Solve
+from autodiff.ops.ordered import Cumsum
+from autodiff.ops.packed import Pick
 from autodiff.ops.reduce import Reduce
 from autodiff.ops.shape import Concatenate, Unslice, Unwindow
 from autodiff.tensor import Tensor
 
 MAX_FUSED = 96  # nodes. LLVM's time grows faster than the length of a block
 BLAS_SIDE = 600  # a product this large in every direction repays BLAS's copying, and gets its threads
-BY_ROWS = {Take: rows.take, Scatter: rows.scatter, Pool: rows.pool, Unpool: rows.unpool}
+KERNELS: dict[type, Callable[..., None]] = {
+    Take: rows.take,
+    Scatter: rows.scatter,
+    Pool: rows.pool,
+    Unpool: rows.unpool,
+    Cumsum: rows.cumsum,
+    Solve: matrices.solve,
+    Slogdet: matrices.slogdet,
+    Cholesky: matrices.cholesky,
+}
 
 
 @dataclass(eq=False)
@@ -40,14 +55,14 @@ class Kernel:
         if isinstance(self.node.op, MatMul):
             matmul(f, self.reads[0], self.reads[1], *pointers)
         else:
-            BY_ROWS[type(self.node.op)](f, self.node, fault, *pointers)
+            KERNELS[type(self.node.op)](f, self.node, fault, *pointers)
 
 
 class Callback(Kernel):
     """One node that NumPy computes."""
 
 
-Step = Loop | Kernel
+Step = Loop | Kernel | Control
 
 
 def copy(node: Tensor, source: View, place: View) -> Step:
@@ -87,7 +102,9 @@ def _steps_of(node: Tensor, views: dict[Tensor, View]) -> list[Step]:
             return [into(part, whole.through(place, part.shape)) for part, place in places]
         case MatMul() if min(*x.shape[1:], node.shape[2]) < BLAS_SIDE:
             return [Kernel(node, operands)]
-        case Take() | Scatter() | Pool() | Unpool() if x.size and node.dtype.kind != "b":
+        case Take() | Scatter() | Pool() | Unpool() | Cumsum() if x.size and node.dtype.kind != "b":
+            return [Kernel(node, operands)]
+        case OnMatrices() if matrices.fits(node):
             return [Kernel(node, operands)]
     return [Loop(node.shape, [Store(node, whole)], [node])] if arithmetic.has_code(node) else [Callback(node, operands)]
 
@@ -103,8 +120,18 @@ def fuse(graph: Graph, views: dict[Tensor, View]) -> list[Step]:
         for operand in operands:
             readers[views[operand].base].append((index, operand))
 
+    picked: dict[Tensor, dict[int, Tensor]] = defaultdict(dict)
     for node in reversed(graph.nodes):
+        if node in picked:
+            op: Any = node.op
+            control = (Branch if isinstance(op, Cond) else Repeat)(op, node.operands, picked[node])
+            control.reads = [views[x] for x in control.operands]
+            steps.append(control)
+            read(len(steps) - 1, control.operands)
         if not node.operands or not node.size or node not in readers:
+            continue
+        if isinstance(node.op, Pick):
+            picked[node.operands[0]][node.op.index] = node
             continue
         first = max(index for index, _ in readers[node])
         loop = steps[first] if first >= 0 else None

@@ -1,6 +1,5 @@
 """Rewrites a graph into the primitives that have code, and finds where each node's elements lie."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,21 +11,25 @@ from autodiff.ops.base import CONSTANT, Op, Type, as_tensor
 from autodiff.ops.contract import Contract
 from autodiff.ops.elementwise import Copy, Relu, Sigmoid, Softplus, StopGradient
 from autodiff.ops.gather import Pool, Scatter, Take, Unpool
+from autodiff.ops.linalg import OnMatrices
+from autodiff.ops.ordered import Cumsum
+from autodiff.ops.packed import Packed
 from autodiff.tensor import Array, Tensor
-from autodiff.transforms.simplify import simplify
+from autodiff.transforms.expand import inline
+from autodiff.transforms.simplify import reorder_products, simplify
 
 COMPOSED = (Relu, Sigmoid, Softplus, StopGradient)  # their NumPy meaning can itself be traced
-NEED_DENSE = (Take, Scatter, Pool, Unpool)
+NEED_DENSE = (Take, Scatter, Pool, Unpool, Cumsum, OnMatrices, Packed)
 
 
 @dataclass(frozen=True)
 class MatMul(Op):
     """(count, m, k) times (count, k, n)."""
 
-    def infer(self, x: Array, y: Array) -> Type:  # type: ignore[override]
+    def infer(self, x: Array, y: Array) -> Type:
         return (*x.shape[:2], y.shape[2]), x.dtype
 
-    def evaluate(self, x: Array, y: Array) -> Array:  # type: ignore[override]
+    def evaluate(self, x: Array, y: Array) -> Array:
         return x @ y
 
 
@@ -56,7 +59,7 @@ def _expand(graph: Graph) -> Graph:
 
 def lower(graph: Graph) -> tuple[Graph, dict[Tensor, View]]:
     """The graph over flat inputs and outputs, with a Copy wherever strides cannot say what is wanted."""
-    graph = simplify(_expand(graph))
+    graph = simplify(_expand(reorder_products(inline(graph))))
     views = {node: View.of(node) for node in graph.inputs}
     new = {node: node for node in graph.inputs}
     copies: dict[Tensor, Tensor] = {}
@@ -75,8 +78,9 @@ def lower(graph: Graph) -> tuple[Graph, dict[Tensor, View]]:
         operands, view = tuple(new[x] for x in old.operands), None
         if isinstance(old.op, NEED_DENSE):
             operands = tuple(map(dense, operands))
-        elif isinstance(old.op, VIEWING) and math.prod(old.shape):
-            if (view := views[operands[0]].through(old.op, old.shape)) is None:
+        elif isinstance(old.op, VIEWING) and old.size:
+            view = views[operands[0]].through(old.op, old.shape)
+            if view is None:
                 operands = (dense(operands[0]),)
                 view = views[operands[0]].through(old.op, old.shape)
         node = new[old] = Tensor(old.op, operands, old.shape, old.dtype, old.value)

@@ -4,10 +4,14 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from autodiff.graph import Graph
 from autodiff.native.arithmetic import is_native
-from autodiff.native.fuse import Callback, Step, copy
+from autodiff.native.control import Control
+from autodiff.native.fuse import Callback, Step, copy, fuse
 from autodiff.native.loops import Loop
+from autodiff.native.lower import lower
 from autodiff.native.machine import LINE
 from autodiff.native.views import View
 from autodiff.ops.base import CONSTANT, placeholder
@@ -26,6 +30,7 @@ class Layout(NamedTuple):
     steps: list[Step]
     places: dict[Tensor, Place]
     size: int
+    constants: list[tuple[int, np.ndarray]]  # with their offsets
 
 
 def _overwrites(step: Step, old: Tensor, new: Tensor) -> bool:
@@ -66,12 +71,14 @@ def _place_outputs(
     return places
 
 
-def lay_out(graph: Graph, views: dict[Tensor, View], steps: list[Step], in_place: Mapping[int, int]) -> Layout:
+def lay_out(graph: Graph, in_place: Mapping[int, int], start: int = HEADER) -> Layout:
     """A buffer takes over the place of the latest one of its size to die, which is still in the cache."""
-    steps = list(steps)
+    graph, views = lower(graph)
+    steps = fuse(graph, views)
     places = _place_outputs(graph, views, steps, in_place)
-    last_read, size = _last_reads(steps), HEADER
+    last_read, size = _last_reads(steps), start
     free: dict[int, list[Place]] = defaultdict(list)
+    constants: list[tuple[int, np.ndarray]] = []
 
     def length(node: Tensor) -> int:
         return -(-node.size * node.dtype.itemsize // LINE) * LINE + LINE  # the extra line staggers powers of two
@@ -92,4 +99,9 @@ def lay_out(graph: Graph, views: dict[Tensor, View], steps: list[Step], in_place
                 places[node], size = Place(0, size), size + length(node)
         for node in dying:
             free[length(node)].append(places[node])
-    return Layout(steps, places, size)
+        for body in step.bodies if isinstance(step, Control) else ():
+            step.layouts.append(inner := lay_out(body, {}, size))  # type: ignore[union-attr]
+            size = inner.size
+            constants += inner.constants
+    constants += [(place.offset, node.value) for node, place in places.items() if node.op is CONSTANT]
+    return Layout(steps, places, size, constants)

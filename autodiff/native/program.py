@@ -9,14 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff.graph import Graph, describe
-from autodiff.native.fuse import Callback, fuse
+from autodiff.native.control import Control
+from autodiff.native.fuse import Callback
 from autodiff.native.ir import Function, Module
-from autodiff.native.lower import MatMul, lower
+from autodiff.native.lower import MatMul
 from autodiff.native.machine import Library, aligned
+from autodiff.native.matrices import INDEFINITE, SINGULAR
 from autodiff.native.memory import Layout, lay_out
 from autodiff.native.values import INDEX, Pointer
 from autodiff.native.views import View
-from autodiff.ops.base import CONSTANT, Op
+from autodiff.ops.base import Op
 from autodiff.tensor import Shape
 
 INDEX_FAULT, CALLBACK_FAULT = 1, 2  # in the workspace's first word
@@ -31,14 +33,28 @@ class Strided(NamedTuple):
     shape: Shape
     dtype: np.dtype
     strides: Shape
+    first: int  # the bytes that it spans, counted from its address
+    last: int
 
     @classmethod
     def of(cls, view: View) -> "Strided":
-        return cls(view.shape, view.base.dtype, tuple(stride * view.base.dtype.itemsize for stride in view.strides))
+        dtype = view.base.dtype
+        strides = tuple(stride * dtype.itemsize for stride in view.strides)
+        spans = [stride * max(size - 1, 0) for size, stride in zip(view.shape, strides, strict=True)]
+        return cls(
+            view.shape, dtype, strides, sum(x for x in spans if x < 0), sum(x for x in spans if x > 0) + dtype.itemsize
+        )
 
     def at(self, address: int) -> np.ndarray:
-        first = np.frombuffer((ctypes.c_char * self.dtype.itemsize).from_address(address), self.dtype)
-        return np.lib.stride_tricks.as_strided(first, self.shape, self.strides)
+        memory: Any = (ctypes.c_char * (self.last - self.first)).from_address(address + self.first)
+        return np.ndarray(self.shape, self.dtype, memory, -self.first, self.strides)
+
+
+def _table(f: Function, pointers: list[Pointer]) -> Pointer:
+    table = f.stack(INDEX, len(pointers))
+    for i, pointer in enumerate(pointers):
+        table[i] = pointer
+    return table
 
 
 def _emit_steps(f: Function, table: Pointer, layout: Layout, indices: range, callbacks: list[Any]) -> None:
@@ -49,16 +65,24 @@ def _emit_steps(f: Function, table: Pointer, layout: Layout, indices: range, cal
         argument, offset = layout.places[view.base]
         return ((table + argument).follow() + offset).to(view.base.dtype) + view.offset
 
+    def run_body(step: Control, body: int, pointers: list[Pointer]) -> None:
+        _emit_run(f, _table(f, [header, *pointers]), step.layouts[body], callbacks)
+
     for step in layout.steps[indices.start : indices.stop]:
         views = [*step.reads, *step.writes]
         if isinstance(step, Callback):
-            addresses = f.stack(INDEX, len(views))
-            for i, view in enumerate(views):
-                addresses[i] = address(view)
-            f.call((header + CALLBACK_WORD).follow(), len(callbacks), addresses)
+            f.call((header + CALLBACK_WORD).follow(), len(callbacks), _table(f, list(map(address, views))))
             callbacks.append((step.node.op, [Strided.of(view) for view in views]))
+        elif isinstance(step, Control):
+            step.emit(f, functools.partial(run_body, step), *map(address, views))
         else:
             f.outline(step.emit, header, *map(address, views))
+
+
+def _emit_run(f: Function, table: Pointer, layout: Layout, callbacks: list[Any]) -> None:
+    """`table` holds the addresses of the workspace, the inputs and the outputs."""
+    for start in range(0, len(layout.steps), STEPS_PER_FUNCTION):
+        f.outline(_emit_steps, table, layout, range(start, start + STEPS_PER_FUNCTION), callbacks)
 
 
 def _emit_call(f: Function, arrays: Pointer, count: int) -> None:
@@ -76,20 +100,13 @@ class Program:
     """
 
     def __init__(self, graph: Graph, in_place: Mapping[int, int] | None = None):
-        graph, views = lower(graph)
-        layout = lay_out(graph, views, fuse(graph, views), in_place or {})
+        layout = lay_out(graph, in_place or {})
         self.inputs = [(node.shape, node.dtype) for node in graph.inputs]
         self.outputs = [(node.shape, node.dtype) for node in graph.outputs]
-        self.workspace_bytes = layout.size
-        self.constants = [(place.offset, x.value) for x, place in layout.places.items() if x.op is CONSTANT]
+        self.workspace_bytes, self.constants = layout.size, layout.constants
         self.callbacks: list[tuple[Op, list[Strided]]] = []
-
-        def run(f: Function, table: Pointer) -> None:
-            for start in range(0, len(layout.steps), STEPS_PER_FUNCTION):
-                f.outline(_emit_steps, table, layout, range(start, start + STEPS_PER_FUNCTION), self.callbacks)
-
         module = Module()
-        module.define("run", run)
+        module.define("run", functools.partial(_emit_run, layout=layout, callbacks=self.callbacks))
         module.define("call", functools.partial(_emit_call, count=1 + len(self.inputs) + len(self.outputs)))
         self.library = Library(module)
 
@@ -166,6 +183,8 @@ class Workspace:
         errors, self.errors[:], self.header[0] = self.errors[:], [], 0
         if fault == INDEX_FAULT:
             raise IndexError(f"index {index} is out of bounds for an axis of size {size}")
+        if fault in (SINGULAR, INDEFINITE):
+            raise np.linalg.LinAlgError("Singular matrix" if fault == SINGULAR else "Matrix is not positive definite")
         if errors:
             raise errors[0]
 

@@ -9,6 +9,7 @@ from autodiff.native.arithmetic import check_index
 from autodiff.native.ir import Function
 from autodiff.native.machine import LINE, host
 from autodiff.native.values import INDEX, Index, Pointer, Value, literal, maximum, minimum
+from autodiff.ops.ordered import Cumsum
 from autodiff.tensor import Tensor
 
 LINES_AHEAD = 24  # about as many misses as a core can have in flight
@@ -84,3 +85,15 @@ def unpool(f: Function, node: Tensor, fault: Pointer, updates: Pointer, *rest: P
     table.clear(node.size)
     for bag, row, weight in _entries(node, node.shape[0], fault, *bags):
         add_row(table + row * width, updates + bag * width, width, weight)
+
+
+def cumsum(f: Function, node: Tensor, fault: Pointer, x: Pointer, result: Pointer) -> None:
+    assert isinstance(node.op, Cumsum)
+    length, width = node.shape[node.op.axis], math.prod(node.shape[node.op.axis + 1 :])
+    for block in f.range(0, node.size, length * width):
+        for start, lanes in pieces(f, width, x.dtype):
+            total = f.variable(literal(f, 0, x.dtype, lanes))
+            for row in f.range(length):
+                at = block + start + row * width
+                total.set(total.get() + (x + at).load(lanes))
+                result[at] = total.get()

@@ -4,10 +4,11 @@ import math
 from typing import NamedTuple
 
 from autodiff.ops.base import Op
+from autodiff.ops.elementwise import Barrier
 from autodiff.ops.shape import Broadcast, Reshape, Slice, Transpose, Windows
 from autodiff.tensor import Shape, Tensor
 
-VIEWING = (Broadcast, Reshape, Slice, Transpose, Windows)
+VIEWING = (Broadcast, Reshape, Slice, Transpose, Windows, Barrier)
 
 
 def dense_strides(shape: Shape) -> Shape:

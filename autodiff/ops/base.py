@@ -149,6 +149,8 @@ def as_tensor(x: Array) -> Tensor:
     value = np.asarray(x)
     if value.dtype.kind not in "fiub":
         raise refuse_type(x)
+    if not value.dtype.isnative:
+        value = value.astype(value.dtype.newbyteorder("="))
     return Tensor(
         CONSTANT, (), value.shape, value.dtype, value if isinstance(x, (float, int, np.generic)) else frozen(value)
     )

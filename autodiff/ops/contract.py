@@ -121,7 +121,7 @@ def _cheapest_order(terms: Sequence[Term], result: Labels) -> Sequence[Sequence[
     widest = max(sum(label in labels for labels in inputs) for label in sizes) if sizes else 0
     exact = len(terms) <= 10 or (widest <= 2 and max(map(len, inputs)) <= 2 and len(terms) <= 40)  # or a plain chain
     search = paths.optimal if len(terms) <= 5 else paths.dynamic_programming if exact else paths.greedy
-    return search(inputs, frozenset(result), sizes)  # type: ignore[arg-type]
+    return search(inputs, frozenset(result), sizes)
 
 
 def contract_all(terms: Sequence[Term], result: Labels) -> Array:

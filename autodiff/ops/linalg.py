@@ -24,7 +24,8 @@ class OnMatrices(Op):
     def masked_vjp(self, position: int, cotangent: Array, mask: Array, result: Array, *operands: Array) -> Cotangent:
         stack = operands[0].shape[:-2]
         reached = reshape(np.any(broadcast(mask, result.shape), tuple(range(len(stack), result.ndim))), (*stack, 1, 1))
-        return np.where(reached, self.vjp(position, cotangent, result, *operands), 0), reached
+        found: Array = self.vjp(position, cotangent, result, *operands)
+        return np.where(reached, found, 0), reached
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from autodiff.graph import Graph, describe
 from autodiff.ops.base import CONSTANT
 from autodiff.ops.packed import Packed
 from autodiff.tensor import Tensor
-from autodiff.tree import Structure
+from autodiff.tree import Structure, paths
 
 Destination = str | PathLike[str] | None
 GREEN, RED, GREY = "#1a7f37", "#cf222e", "#6e7781"
@@ -18,7 +18,7 @@ MAX_NODES = 2000  # more cannot be read, and take Graphviz minutes
 
 def leaf_names(structure: Structure, roots: Sequence[str]) -> list[str]:
     """Dotted paths of the leaves of some arguments, which are called `roots`."""
-    named = [(roots[i] if i < len(roots) else f"arg{i}", *rest) for i, *rest in structure.paths()]
+    named = [(roots[i] if i < len(roots) else f"arg{i}", *rest) for i, *rest in paths(structure)]
     return [".".join(map(str, path)) for path in named]
 
 
@@ -49,9 +49,9 @@ def render(labels: Mapping[Tensor, list[str]], inputs: Iterable[Tensor], outputs
     picture = pygraphviz.AGraph(directed=True, strict=False, rankdir="LR", nodesep=0.2, ranksep=0.35)
     picture.graph_attr.update(nslimit=4, mclimit=0.5 if len(labels) > 300 else 4)
     picture.node_attr.update(
-        shape="box", style="rounded,filled", fontname="Helvetica", color=GREY, width=0.3, height=0.3
+        shape="box", style="rounded,filled", fontname="Helvetica,Arial,sans-serif", color=GREY, width=0.3, height=0.3
     )
-    picture.edge_attr.update(color=GREY, arrowsize=0.6, fontname="Helvetica", fontsize=8, fontcolor=GREY)
+    picture.edge_attr.update(color=GREY, arrowsize=0.6)
     fills = dict.fromkeys(outputs, "#fff8c5") | dict.fromkeys(inputs, "#ddf4ff")
     numbers = {node: i for i, node in enumerate(labels)}
     for node, lines in labels.items():

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from autodiff.show.picture import GREEN, GREY, RED, Destination, save
 
-CELL, GAP, MARGIN, WIDTH = 24, 22, 76, 960  # pixels
+CELL, GAP, MARGIN, WIDTH = 24, 22, 86, 960  # pixels
 MAX_FRAMES = 60  # of a longer run, the first and the last cycles are drawn: those between are all alike
 ROWS = (("forward →", GREEN), ("← backward", RED), ("gradient", "#8250df"))
 

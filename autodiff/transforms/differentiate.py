@@ -115,7 +115,7 @@ def record(function: Callable[..., Any], primals: Sequence[Any], has_aux: bool, 
     tape = Tape(function, [x * 1.0 if is_weak(x) else x for x in primals], has_aux)
     for i, node in enumerate(tape.variables):
         if node.dtype.kind not in "fO":
-            path = ".".join(map(str, tape.arguments.paths()[i][1:])) or "an argument"
+            path = ".".join(map(str, tree.paths(tape.arguments)[i][1:])) or "an argument"
             raise TypeError(
                 f"cannot differentiate by {path} of type {node.dtype}: make it a float, or pass allow_int=True"
             )

@@ -7,6 +7,7 @@ from collections import Counter
 from autodiff.graph import Graph, ancestors
 from autodiff.ops.base import placeholder
 from autodiff.ops.contract import Contract, Labels, contract_all
+from autodiff.ops.elementwise import Copy
 from autodiff.ops.shape import Transpose
 from autodiff.tensor import Array, Tensor
 from autodiff.transforms.expand import rebuild
@@ -25,7 +26,9 @@ def cost(nodes: list[Tensor]) -> int:
 
 
 def _is_product(node: Tensor) -> bool:
-    return isinstance((node.operands[0] if isinstance(node.op, Transpose) else node).op, Contract)
+    while isinstance(node.op, Transpose | Copy):
+        node = node.operands[0]
+    return isinstance(node.op, Contract)
 
 
 def _factors(root: Tensor, opaque: set[Tensor]) -> tuple[list[tuple[Tensor, Labels]], list[Tensor]]:
@@ -64,14 +67,16 @@ def _reordered(graph: Graph, opaque: set[Tensor], roots: set[Tensor]) -> Graph:
     return rebuild(graph, build)
 
 
+def has_chains(graph: Graph) -> bool:
+    return any(_is_product(x) for node in graph.nodes if isinstance(node.op, Contract) for x in node.operands)
+
+
 def alternatives(graph: Graph) -> list[Graph]:
     """The graph with its chains reordered: once keeping the products that are used twice, once looking inside them.
 
     The second suits a backward pass, which uses every partial product of the forward one.
     """
     products = [node for node in graph.nodes if isinstance(node.op, Contract)]
-    if not any(_is_product(x) for node in products for x in node.operands):
-        return []
     uses = Counter(itertools.chain(graph.outputs, *(node.operands for node in graph.nodes)))
     inner = Counter(x for node in products for x in node.operands)
     shared = {node for node, count in uses.items() if count > 1}

@@ -138,8 +138,14 @@ def _rewrite(graph: Graph) -> Graph:
     return dataclasses.replace(graph, outputs=tuple(map(rewriter.visit, graph.outputs)))
 
 
+def reorder_products(graph: Graph) -> Graph:
+    """Multiplies chains of products in the cheapest order."""
+    if not reorder.has_chains(graph):
+        return graph
+    graph = _rewrite(graph)
+    return min([graph, *map(_rewrite, reorder.alternatives(graph))], key=lambda each: reorder.cost(each.nodes))
+
+
 def simplify(graph: Graph) -> Graph:
     """Merges equal nodes, folds constants, drops what changes nothing and reorders chains of products."""
-    graph = _rewrite(graph)
-    others = map(_rewrite, reorder.alternatives(graph))
-    return min([graph, *others], key=lambda candidate: reorder.cost(candidate.nodes))
+    return reorder_products(_rewrite(graph))
