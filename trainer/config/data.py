@@ -144,12 +144,15 @@ class Dialect(Section):
     @field_validator("delimiter")
     @classmethod
     def _tab(cls, delimiter: str | None) -> str | None:
+        if delimiter and set(delimiter) & set('"\r\n'):
+            raise ValueError("should hold no quote or line break")
         return "\t" if delimiter in ("\\t", "tab") else delimiter
 
     @field_validator("encoding")
     @classmethod
     def _known_encoding(cls, encoding: str | None) -> str | None:
         try:
+            "".encode(encoding or "ascii")  # refuses codecs that are not for text, such as hex
             return encoding and codecs.lookup(encoding).name
         except LookupError:
             raise ValueError("should be an encoding that Python knows, such as cp1251 or shift_jis") from None

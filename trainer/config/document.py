@@ -18,6 +18,20 @@ INTEGER = re.compile(r"[-+]?[0-9][0-9_]{0,40}(?<!_)")
 FLOAT = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
+class _Loader(yaml.BaseLoader):
+    def fetch_flow_collection_start(self, token: Any) -> None:
+        if self.flow_level > MAX_DEPTH:  # the scanner takes quadratic time over open brackets
+            raise RecursionError
+        super().fetch_flow_collection_start(token)
+
+
+class Dumper(yaml.SafeDumper):
+    """Also quotes the text that `Document` would read as a number or a truth value."""
+
+
+Dumper.add_implicit_resolver("!ambiguous", re.compile(rf"(?i)({INTEGER.pattern}|{FLOAT.pattern}|true|false)$"), None)
+
+
 class Document:
     """The value of a YAML text that belongs at `key`, and the line that each key under it is on."""
 
@@ -26,7 +40,7 @@ class Document:
         self.lines: dict[Key, int] = {}
         self._values = 0
         try:
-            root = yaml.compose(PASTED_SPACES.sub(lambda spaces: " " * len(spaces[0]), text), yaml.BaseLoader)
+            root = yaml.compose(PASTED_SPACES.sub(lambda spaces: " " * len(spaces[0]), text), _Loader)
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark
             raise self._error(mark.line + 1 if mark else 1, _syntax(error)) from None
@@ -55,7 +69,7 @@ class Document:
             name, line = name_node.value, name_node.start_mark.line + 1
             if not isinstance(name, str):
                 raise self._error(line, "a key must be plain text; put it in quotes")
-            if name == "<<" and isinstance(value, yaml.MappingNode):
+            if name == "<<" and not name_node.style and isinstance(value, yaml.MappingNode):
                 merged |= self._plain(value, key, depth + 1)
                 continue
             if name in own:

@@ -10,7 +10,7 @@ import yaml
 from pydantic import ValidationError
 
 from trainer.config.data import IN_MEMORY, is_frame
-from trainer.config.document import Document, Key
+from trainer.config.document import Document, Dumper, Key
 from trainer.config.mistakes import explain
 from trainer.config.schema import Config
 from trainer.config.section import Section
@@ -65,7 +65,7 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any], overrides: Sequence
 
 def dump(config: Config) -> str:
     """YAML with every default filled in, which `load` reads back."""
-    return yaml.safe_dump(_plain(config), sort_keys=False, allow_unicode=True, width=120)
+    return yaml.dump(_plain(config), Dumper=Dumper, sort_keys=False, allow_unicode=True, width=120)
 
 
 def _read(path: Path) -> Document:

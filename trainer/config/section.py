@@ -24,6 +24,12 @@ class Section(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
+    def _true_is_not_one(cls, value: Any) -> Any:
+        """Pydantic would read `early_stopping: true` as 1. As text, only a number's field refuses it."""
+        return "True" if value is True else value
+
+    @field_validator("*", mode="before")
+    @classmethod
     def _empty_mapping(cls, value: Any, info: ValidationInfo) -> Any:
         """YAML reads a heading whose lines are all commented out as null."""
         return {} if value is None and cls.model_fields[str(info.field_name)].default_factory else value

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from trainer.config.data import DataConfig, Dialect, Split
+from trainer.config.data import DataConfig, Split
 from trainer.data.cache import Entry
 from trainer.data.encoder import Encoder
 from trainer.data.fit.labels import find_spelling
@@ -148,7 +148,8 @@ def _build(
 
     encoder = replace(encoder, rows=writers["train"].rows)
     encoder.save(folder / "encoder.json")
-    content = [replace(encoder, dialect=Dialect()).to_json(), writers["train"].arrays, writers["train"].checksums]
+    # Checkpoints hold the fingerprint, so the same rows must give the same one in every release.
+    content = [writers["train"].arrays, writers["train"].checksums]
     return {
         "fingerprint": hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32],
         "notes": notes,

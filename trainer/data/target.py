@@ -39,7 +39,7 @@ class Spelling:
 
     def clean(self, cells: Cells) -> Cells:
         """The column with each label in its main spelling, and null for no label."""
-        if not self.labels and (is_number(cells.array.type) or self._is_plain(cells)):
+        if not self.labels and self._is_plain(cells):
             return cells
         respelt = {label_key(other): label for other, label in self.labels.items()}
         texts = cells.distinct.texts.to_pylist()
@@ -49,11 +49,13 @@ class Spelling:
         return cells.holding(labels.take(cells.distinct.codes))
 
     def _is_plain(self, cells: Cells) -> bool:
+        if is_number(cells.array.type) or pa.types.is_boolean(cells.source.type):
+            return True
         return not len(cells.parsed.words) and np.isnan(cells.parsed.values).sum() == cells.array.null_count
 
     def present(self, cells: Cells) -> np.ndarray:
         cleaned = self.clean(cells)
-        if cleaned is cells:
+        if cleaned is cells and not len(cells.parsed.words):
             return ~np.isnan(cells.parsed.values)
         return cleaned.array.is_valid().to_numpy(zero_copy_only=False)
 

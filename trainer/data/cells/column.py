@@ -1,7 +1,7 @@
 """One column of one chunk. Text is interpreted once for each distinct value."""
 
 import reprlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, SupportsInt
@@ -27,6 +27,7 @@ class Parsed(NamedTuple):
     values: np.ndarray  # NaN for a missing value or a word
     words: np.ndarray = np.empty(0, np.int64)  # the rows that hold one
     unclear: np.ndarray = np.empty(0, np.int64)  # the rows whose decimal mark is in doubt
+    marks: Mapping[str, int] = {}  # the decimal mark that the cells show, and a row that shows it
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Cells:
     place: Callable[[int], str]
     decimal: str | None = None
     missing: Sequence[str] = ()
+    file: str = ""
 
     def __len__(self) -> int:
         return len(self.source)
@@ -122,14 +124,16 @@ class Cells:
             values = self.array.to_numpy(zero_copy_only=False)
             return Parsed(values if values.dtype.kind == "f" else values.astype(np.float64))
         if self.array.type == pa.string() and self.decimal != "," and (plain := numbers.cast(self.array)) is not None:
-            return Parsed(plain)
+            has_point = plain > np.floor(plain)
+            return Parsed(plain, marks={".": int(has_point.argmax())} if has_point.any() else {})
         texts, codes = self.distinct
-        values, is_word, is_unclear = numbers.parse(texts, self.decimal)
-        return Parsed(values[codes], np.flatnonzero(is_word[codes]), np.flatnonzero(is_unclear[codes]))
+        values, is_word, is_unclear, mark, shows_mark = numbers.parse(texts, self.decimal)
+        marks = {mark: int(shows_mark[codes].argmax())} if mark else {}
+        return Parsed(values[codes], np.flatnonzero(is_word[codes]), np.flatnonzero(is_unclear[codes]), marks)
 
     def numbers(self) -> np.ndarray:
         """Finite numbers, or NaN for missing. Anything else is the user's to settle."""
-        values, words, unclear = self.parsed
+        values, words, unclear, _ = self.parsed
         if len(words):
             values = values.copy()
             values[words] = np.array([TRUTH.get(token, np.nan) for token in self.tokens.to_pylist()])[

@@ -51,6 +51,8 @@ class Written(NamedTuple):
     values: np.ndarray  # NaN for a missing value or a word
     is_word: np.ndarray
     is_unclear: np.ndarray  # the decimal mark is in doubt
+    mark: str | None  # the decimal mark that the texts themselves show
+    shows_mark: np.ndarray
 
 
 def is_missing_word(text: str) -> bool:
@@ -103,7 +105,8 @@ def parse(texts: pa.Array, decimal: str | None) -> Written:
         short = np.flatnonzero(is_word & (pc.binary_length(texts).to_numpy() <= 4))
         lowered = pc.ascii_lower(texts.take(short))
         is_word[short] = ~pc.is_in(lowered, pa.array(MISSING_WORDS)).to_numpy(zero_copy_only=False)
-    return Written(values, is_word, is_unclear)
+    shows_mark = only_comma if mark == "," else only_point & matches(texts, r"\.")
+    return Written(values, is_word, is_unclear, mark if shows_mark.any() else None, shows_mark)
 
 
 def matches(texts: pa.Array, pattern: str) -> np.ndarray:

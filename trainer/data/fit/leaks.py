@@ -15,19 +15,16 @@ def gives_target_away(column: Sample, target: Sample, is_regression: bool) -> bo
     rows = np.flatnonzero(target.draws <= target.draws.max() * ROWS / len(target.draws))
     rows = rows[np.argsort(target.draws[rows])]
     keys, labels = (_ordinals(sample, rows) for sample in (column, target))
-    neighbours = labels[np.argsort(keys, kind="stable")]
-    if is_regression:
-        return bool(np.square(np.diff(neighbours)).sum() < 0.002 * np.square(np.diff(labels)).sum())
-    by_chance = np.count_nonzero(np.diff(labels))
+    order = np.argsort(keys, kind="stable")
+    steps, by_chance = np.diff(labels[order]), np.diff(labels)
     borders = len(np.unique(labels)) - 1
     if column.values.type != "double":  # categories have no order, so only rows that share one are neighbours
-        shared = np.diff(np.sort(keys)) == 0
-        return bool(
-            shared.mean() > 0.5
-            and by_chance >= 20
-            and np.diff(neighbours)[shared].astype(bool).sum() < 0.01 * by_chance
-        )
-    return bool(by_chance >= 20 and np.count_nonzero(np.diff(neighbours)) - borders < 0.01 * by_chance)
+        steps, borders = steps[np.diff(keys[order]) == 0], 0
+    if 2 * len(steps) < len(by_chance) or np.count_nonzero(by_chance) < 20:
+        return False
+    if is_regression:
+        return bool(np.square(steps).mean() < 0.002 * np.square(by_chance).mean())
+    return bool(np.count_nonzero(steps) - borders < 0.01 * np.count_nonzero(by_chance))
 
 
 def _ordinals(sample: Sample, rows: np.ndarray) -> np.ndarray:

@@ -62,6 +62,7 @@ class Scalars(Profile):
         self.is_whole, self.is_boolean, self.has_codes, self.is_dictionary = True, True, False, False
         self.is_counter = True  # 0, 1, 2, ... or 1, 2, 3, ..., with few gaps
         self.last = -1.0
+        self._marks: dict[str, str] = {}  # the column's decimal mark in each file
 
     @property
     def holds_words(self) -> bool:
@@ -88,7 +89,10 @@ class Scalars(Profile):
             self.text_sample.add(cells.texts_at(picks.sampled), picks)
 
     def _update_numbers(self, cells: Cells, picks: Picks) -> None:
-        values, words, unclear = cells.parsed
+        values, words, unclear, marks = cells.parsed
+        for mark, row in marks.items():
+            if self._marks.setdefault(cells.file, mark) != mark:
+                unclear = np.array([row])
         if self.kind == "numeric":
             values, words = cells.numbers(), words[:0]
         self._keep("word", words, cells.not_a_number)

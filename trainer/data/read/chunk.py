@@ -31,6 +31,7 @@ class Chunk:
     place: Callable[[int], str]  # of a row, such as "a.csv, line 7"
     decimal: str | None = None
     missing: Sequence[str] = ()
+    file: str = ""
 
     def __len__(self) -> int:
         return self.table.num_rows
@@ -41,7 +42,7 @@ class Chunk:
         return self.table.column(index) if index >= 0 else pa.chunked_array([pa.nulls(len(self), pa.string())])
 
     def cells(self, name: str) -> Cells:
-        return Cells(name, self.column(name), self.place, self.decimal, self.missing)
+        return Cells(name, self.column(name), self.place, self.decimal, self.missing, self.file)
 
     def filter(self, kept: np.ndarray) -> "Chunk":
         if kept.all():

@@ -55,7 +55,7 @@ class DelimitedReader:
             if len(rest) > MAX_ROW_BYTES and rest.strip(blank):
                 raise too_long(self.name, line)
         if rest.strip(blank):
-            raise self._open_quote(line)
+            raise self._open_quote(line + count_lines(rest) - count_lines(rest.lstrip(blank)))
 
     def _last_row_end(self, text: bytes, line: int) -> tuple[int, bool]:
         if b'"' not in text:
@@ -99,7 +99,7 @@ class DelimitedReader:
         def place(row: int) -> str:
             return f"{self.name}, line {next(islice(self._records(block), row, None)).line}"
 
-        return Chunk(table, place, self.layout.decimal, self.request.dialect.missing)
+        return Chunk(table, place, self.layout.decimal, self.request.dialect.missing, self.name)
 
     def _parse_with_arrow(self, text: bytes, places: list[int]) -> pa.Table:
         delimiter = self.layout.delimiter.encode()

@@ -31,7 +31,7 @@ class Block(NamedTuple):
 
 
 def blocks(file: File, request: Request, size: int | None = None) -> Iterator[Block]:
-    line, rest = 1, b""
+    line, rest, block = 1, b"", None
     try:
         with file.open() as raw:
             for content in _as_utf8(_decompressed(raw, file.name), size or BLOCK_BYTES, request):
@@ -43,7 +43,9 @@ def blocks(file: File, request: Request, size: int | None = None) -> Iterator[Bl
                 if len(text) - end > MAX_ROW_BYTES:
                     raise too_long(file.name, line)
                 if end:
-                    yield Block(text[:end], line, raw.tell() / file.size)
+                    if block:
+                        yield block
+                    block = Block(text[:end], line, raw.tell() / file.size)
                 line, rest = line + count_lines(text), text[end:]
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):
@@ -53,8 +55,10 @@ def blocks(file: File, request: Request, size: int | None = None) -> Iterator[Bl
         ) from None
     except DAMAGED as error:
         raise InputError(f"Cannot read {file.name} from line {line} on; is it cut off or damaged? {error}") from None
-    if rest := rest.rstrip(b"\r\x1a"):
-        yield Block(rest + b"\n", line, 1.0)
+    last_line = rest.rstrip(b"\r\x1a")
+    if block or last_line:
+        text, line, _ = block or Block(b"", line, 1.0)
+        yield Block(text + last_line + b"\n" if last_line else text, line, 1.0)
 
 
 def head(file: File, request: Request) -> str:
