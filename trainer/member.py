@@ -45,7 +45,7 @@ class Member:
         self.memory.initialise()
         self._service = Service(self.memory, ip, secret) if len(job.sharding.hosts) > 1 else None
         self._links += filter(None, [self._service])
-        return segment, self._service and self._service.address
+        return segment, self._service.address if self._service else None
 
     def reserve(self, split: str, spec: Spec) -> Segment:
         self._made[split] = Segment(spec, on_disk=True)

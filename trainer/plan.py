@@ -102,8 +102,9 @@ def plan(config: Config, observe: Observer, resumed: Path | None = None, cores: 
     for note in dataset.notes:
         observe(Note(note))
     config = settle(config, dataset.encoder.schema)
+    parameters: list[np.ndarray] = []
     if resumed:
-        model, parameters = saved.load_model(resumed), []
+        model = saved.load_model(resumed)
     else:
         model, parameters = models.build(config, dataset.encoder.schema)
         parameters = saved.initial_from(origin, model) if origin else parameters

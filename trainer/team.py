@@ -97,7 +97,8 @@ class Team:
 
     def _bundles(self, host: int, kinds: Sequence[str]) -> Iterator[list[Span]]:
         """The host's state, a call's worth at a time."""
-        most, bundle, size = PIECE_BYTES // self.plan.model.dtype.itemsize, [], 0
+        most, size = PIECE_BYTES // self.plan.model.dtype.itemsize, 0
+        bundle: list[Span] = []
         for kind in kinds:
             for parameter in range(len(self.sharding.shapes)):
                 held = self.sharding.elements(parameter, host)

@@ -41,7 +41,8 @@ class Connection:
 
     def send(self, operation: int, arrays: Sequence[np.ndarray]) -> None:
         parts = (PART.pack(x.dtype.char.encode(), x.size) for x in arrays)
-        self.link.sendall(b"".join([HEAD.pack(operation, len(arrays)), *parts, *map(np.ascontiguousarray, arrays)]))
+        contents = (np.ascontiguousarray(x).data for x in arrays)
+        self.link.sendall(b"".join([HEAD.pack(operation, len(arrays)), *parts, *contents]))
 
     def receive(self) -> tuple[int, list[np.ndarray]]:
         operation, count = HEAD.unpack(self._read(HEAD.size))
@@ -50,7 +51,7 @@ class Connection:
             raise ConnectionError("a frame is malformed, or larger than this run's can be")
         arrays = [np.empty(size, dtype) for size, dtype in parts]
         for array in arrays:
-            if self.reader.readinto(array) < array.nbytes:
+            if self.reader.readinto(array.data) != array.nbytes:
                 raise ConnectionError("the connection was closed")
         return operation, arrays
 

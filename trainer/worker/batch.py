@@ -7,8 +7,9 @@ from autodiff.native.ir import Function
 from autodiff.native.machine import host
 from autodiff.native.rows import copy_row, indexed
 from autodiff.native.values import INDEX, Value, literal, maximum, minimum
+from autodiff.nn import Bag
 from autodiff.tensor import Array
-from trainer.data.rows import Rows
+from trainer.data.rows import Bags, Rows
 from trainer.job import Job
 from trainer.server.merge import zeros
 from trainer.server.sharding import Seat
@@ -81,21 +82,21 @@ class Batch:
                 weights[i] if data.weight is not None else literal(f, 1, weights.dtype), 0
             )
 
-        filled = maximum(count, 1)
-        for column, (bag, source) in enumerate(zip(samples.bags, data.bags.values(), strict=True)):
-            offsets, starts, stops, end = f.address(source.offsets), *map(f.address, bag[2:]), f.variable(0)
-            pairs = [
-                (f.address(bag.indices), f.address(source.indices)),
-                (f.address(bag.weights), f.address(source.values)),
-            ]
-            for i in f.range(filled):
-                (offsets + rows[minimum(i + 2 * AHEAD, filled - 1)]).prefetch()
-                start, length = offsets[rows[i]], offsets[rows[i] + 1] - offsets[rows[i]]
-                for to, entries in pairs:
-                    (entries + offsets[rows[minimum(i + AHEAD, filled - 1)]]).prefetch()
-                    (to + end.get()).copy_from(entries + start, length)
-                starts[i], stops[i] = end.get(), end.get() + length
-                end.set(end.get() + length)
-            for i in f.range(filled, self.capacity):
-                starts[i], stops[i] = starts[0], stops[0]
-            f.address(self.entries)[column] = end.get()
+        for i, (bag, column) in enumerate(zip(samples.bags, data.bags.values(), strict=True)):
+            f.address(self.entries)[i] = self._gather_bags(f, bag, column, maximum(count, 1))
+
+    def _gather_bags(self, f: Function, bag: Bag, column: Bags, count: Value) -> Value:
+        """Returns the number of entries."""
+        rows, offsets, starts, stops = map(f.address, (self.rows, column.offsets, bag.start, bag.stop))
+        end = f.variable(0)
+        for i in f.range(count):
+            (offsets + rows[minimum(i + 2 * AHEAD, count - 1)]).prefetch()
+            start, length = offsets[rows[i]], offsets[rows[i] + 1] - offsets[rows[i]]
+            for target, source in ((bag.indices, column.indices), (bag.weights, column.values)):
+                (f.address(source) + offsets[rows[minimum(i + AHEAD, count - 1)]]).prefetch()
+                (f.address(target) + end.get()).copy_from(f.address(source) + start, length)
+            starts[i], stops[i] = end.get(), end.get() + length
+            end.set(end.get() + length)
+        for i in f.range(count, self.capacity):
+            starts[i], stops[i] = starts[0], stops[0]
+        return end.get()

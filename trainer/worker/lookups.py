@@ -17,7 +17,7 @@ class Lookups:
         parameters = graph.inputs[: len(model.names)]
         learned = {*parameters, *between(parameters, graph.outputs)[0]}
         arguments: Any = graph.arguments.unflatten(graph.inputs)
-        self._bags = {(bag.start.serial, bag.stop.serial): i for i, bag in enumerate(arguments[1].bags)}
+        self._bags = {tuple(x.serial for x in bag[2:]): i for i, bag in enumerate(arguments[1].bags)}
         readers: dict[Tensor, list[Tensor]] = defaultdict(list)
         for node in graph.nodes:
             for operand in node.operands:

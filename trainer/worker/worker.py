@@ -43,7 +43,7 @@ class Worker:
         ]
         inputs = [*memory.shaped(self.dense).values(), *self.pulled, *share]
         self._gradient = programs.gradient.bind(inputs, [*outputs, *updates])
-        self._indices = programs.indices and programs.indices.bind(share, self.ids)
+        self._indices = programs.indices.bind(share, self.ids) if programs.indices else None
 
     def check(self) -> None:
         """Raises what made a program fail."""
