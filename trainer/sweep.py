@@ -103,6 +103,9 @@ def _plan(source: Path, overrides: Sequence[str]) -> tuple[Path, list[Trial]]:
         config = config.model_copy(
             update={"name": f"{config.name}-{label}", "output": str((folder / label).absolute())}
         )
+        if storage := config.checkpoint.storage:
+            checkpoint = config.checkpoint.model_copy(update={"storage": f"{storage.rstrip('/')}/{label}"})
+            config = config.model_copy(update={"checkpoint": checkpoint})
         trials.append(Trial(choices, config, folder / label, state="stopped"))
     return folder, trials
 

@@ -26,6 +26,7 @@ app = App(
     version=_version,
     default_parameter=Parameter(negative=(), json_list=False, show_default=False),
     result_action="return_none",
+    suppress_keyboard_interrupt=False,
 )
 GROUPS: dict[str, list[Callable[..., None]]] = {
     "Train": [training.init, training.check, training.train, training.resume, training.sweep, training.graph],

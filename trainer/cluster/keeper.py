@@ -90,7 +90,7 @@ def start_node(folder: Path, *, jobs: bool, system_config: Mapping[str, Any], **
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
     os.environ["HOME"] = str(folder)
 
-    from ray._private import node, parameter
+    from ray._private import node, parameter, utils
 
     shared_memory = psutil.disk_usage("/dev/shm").free if os.path.isdir("/dev/shm") else OBJECT_STORE_BYTES
     settings = parameter.RayParams(
@@ -106,7 +106,9 @@ def start_node(folder: Path, *, jobs: bool, system_config: Mapping[str, Any], **
         _system_config={"worker_niceness": 0, "enable_worker_prestart": True, **system_config},
         **parameters,
     )
-    return (node.Node if jobs else _bare_node_class())(settings, head=True, shutdown_at_exit=False)
+    head = (node.Node if jobs else _bare_node_class())(settings, head=True, shutdown_at_exit=False)
+    utils.write_ray_address(head.gcs_address, str(folder))  # or Ray sends each job to any cluster on the machine
+    return head
 
 
 def _bare_node_class() -> type:

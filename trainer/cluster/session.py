@@ -117,7 +117,8 @@ def _join(address: str) -> None:
             f"This machine is not a node of the Ray cluster at {address}. Train on one, or use `shardgrad submit`."
         )
     try:
-        _init(address, {"RAY_gcs_server_port_wait_time_s": "1"})
+        # One attempt shows that a port is not Ray's. A job's address is right, but its head may be busy.
+        _init(address, {} if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ else {"RAY_gcs_server_port_wait_time_s": "1"})
     except AuthenticationError:
         raise InputError(f"The Ray cluster at {address} wants a valid token. {token.HELP}") from None
     except (ConnectionError, RuntimeError) as error:

@@ -1,5 +1,6 @@
 """Submitting, watching, stopping and fetching jobs."""
 
+import glob
 import json
 import re
 import secrets
@@ -138,6 +139,8 @@ class Jobs:
         try:
             with target.open("wb") as file:
                 file.writelines(self.gateway.stream(path))
+            if not target.stat().st_size and not self.gateway.list_files(glob.escape(path)):
+                raise RunError(f"{target.name} is gone.")
         except RunError as error:
             hint = " The job is running and may have replaced that file: fetch again." if may_vanish else ""
             raise RunError(f"{error}{hint}") from None

@@ -45,7 +45,9 @@ def main() -> None:
         config = configs.load(run / "config.yaml" if begun else (folder / SOURCE).read_text(), overrides)
         if config.metrics.host == configs.MetricsConfig().host or begun:
             overrides.insert(0, _override("metrics.host", node.node_ip_address))
-        if not begun and config.output:
+        if not package and not begun and not run.is_symlink():
+            shutil.rmtree(run, ignore_errors=True)  # killed while it read its data: no more than a status is there
+        if not begun and config.output and not Path(config.output, "config.yaml").exists():  # else `train` refuses
             run.unlink(missing_ok=True)
             run.symlink_to(config.output)
 

@@ -77,6 +77,7 @@ class Gateway:
         return sorted(path for group in found["data"]["result"].values() for path in group)
 
     def stream(self, path: str) -> Iterator[bytes]:
+        """For a file that is missing, Ray sends an error or, now and then, nothing."""
         query = {"node_id": self._head, "filename": path, "lines": -1, "timeout": 24 * 3600}
         try:
             with self.request("GET", "/api/v0/logs/file", params=query, stream=True) as response:
@@ -87,8 +88,8 @@ class Gateway:
     def read(self, path: str) -> bytes | None:
         """A small file in the head's log folder, if it is there."""
         try:
-            return b"".join(self.stream(path))
-        except RunError:  # Ray answers 500 for a file that is missing
+            return b"".join(self.stream(path)) or None
+        except RunError:
             return None
 
     @cached_property
