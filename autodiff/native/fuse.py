@@ -69,7 +69,7 @@ def copy(node: Tensor, source: View, place: View) -> Step:
     return Loop(place.shape, [Store(node, place)], loads={node: source})
 
 
-def _fill(node: Tensor, number: Any) -> Step:
+def fill(node: Tensor, number: Any) -> Step:
     constant = as_tensor(np.asarray(number, node.dtype))
     return copy(constant, View.of(constant).broadcast(node.shape), View.of(node))
 
@@ -92,11 +92,11 @@ def _steps_of(node: Tensor, views: dict[Tensor, View]) -> list[Step]:
         case Reduce() as op:
             place = whole.reshape(op.kept(x.shape))
             assert place is not None
-            return [_fill(node, identity(op.combine, node.dtype)), into(x, place.broadcast(x.shape), op.combine)]
+            return [fill(node, identity(op.combine, node.dtype)), into(x, place.broadcast(x.shape), op.combine)]
         case Unslice(place):
-            return [_fill(node, 0), into(x, whole.through(place, x.shape))]
+            return [fill(node, 0), into(x, whole.through(place, x.shape))]
         case Unwindow(place):
-            return [_fill(node, 0), into(x, whole.through(place, x.shape), np.add)]
+            return [fill(node, 0), into(x, whole.through(place, x.shape), np.add)]
         case Concatenate() as op:
             places = zip(node.operands, op.places(node.operands), strict=True)
             return [into(part, whole.through(place, part.shape)) for part, place in places]

@@ -13,12 +13,13 @@ from autodiff.native.fuse import Callback, Step, copy, fuse
 from autodiff.native.loops import Loop
 from autodiff.native.lower import lower
 from autodiff.native.machine import LINE
+from autodiff.native.split import Parts, split
 from autodiff.native.views import View
 from autodiff.ops.base import CONSTANT, placeholder
 from autodiff.ops.elementwise import Copy
 from autodiff.tensor import Tensor
 
-HEADER = LINE  # the start of the workspace records a fault and holds the callback
+HEADER = 2 * LINE  # the start of the workspace records a fault, and holds the callback and what threads share
 
 
 class Place(NamedTuple):
@@ -31,6 +32,13 @@ class Layout(NamedTuple):
     places: dict[Tensor, Place]
     size: int
     constants: list[tuple[int, np.ndarray]]  # with their offsets
+    parts: dict[Step, Parts]
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether there is work for other threads."""
+        inner = [layout for step in self.steps if isinstance(step, Control) for layout in step.layouts]
+        return bool(self.parts) or any(layout.is_shared for layout in inner)
 
 
 def _overwrites(step: Step, old: Tensor, new: Tensor) -> bool:
@@ -71,10 +79,10 @@ def _place_outputs(
     return places
 
 
-def lay_out(graph: Graph, in_place: Mapping[int, int], start: int = HEADER) -> Layout:
+def lay_out(graph: Graph, in_place: Mapping[int, int], threads: int, start: int = HEADER) -> Layout:
     """A buffer takes over the place of the latest one of its size to die, which is still in the cache."""
     graph, views = lower(graph)
-    steps = fuse(graph, views)
+    steps, parts = split(fuse(graph, views), threads)
     places = _place_outputs(graph, views, steps, in_place)
     last_read, size = _last_reads(steps), start
     free: dict[int, list[Place]] = defaultdict(list)
@@ -100,8 +108,8 @@ def lay_out(graph: Graph, in_place: Mapping[int, int], start: int = HEADER) -> L
         for node in dying:
             free[length(node)].append(places[node])
         for body in step.bodies if isinstance(step, Control) else ():
-            step.layouts.append(inner := lay_out(body, {}, size))  # type: ignore[union-attr]
+            step.layouts.append(inner := lay_out(body, {}, threads, size))  # type: ignore[union-attr]
             size = inner.size
             constants += inner.constants
     constants += [(place.offset, node.value) for node, place in places.items() if node.op is CONSTANT]
-    return Layout(steps, places, size, constants)
+    return Layout(steps, places, size, constants, parts)

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import threading
 from collections.abc import Mapping, Sequence
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +16,10 @@ from autodiff.native.ir import Function, Module
 from autodiff.native.lower import MatMul
 from autodiff.native.machine import Library, aligned
 from autodiff.native.matrices import INDEFINITE, SINGULAR
-from autodiff.native.memory import Layout, lay_out
-from autodiff.native.values import INDEX, Pointer
+from autodiff.native.memory import HEADER, Layout, lay_out
+from autodiff.native.split import Parts
+from autodiff.native.threads import RUNNING, emit_help, helpers, share
+from autodiff.native.values import INDEX, Pointer, Value
 from autodiff.native.views import View
 from autodiff.ops.base import Op
 from autodiff.tensor import Shape
@@ -57,6 +60,15 @@ def _table(f: Function, pointers: list[Pointer]) -> Pointer:
     return table
 
 
+def _emit_part(f: Function, table: Pointer, index: Value, parts: Parts, views: list[View]) -> None:
+    moved = enumerate(zip(views, parts.offsets, strict=True), 1)
+    pointers = [table.follow(INDEX), *((table + i).follow(view.base.dtype) + index * step for i, (view, step) in moved)]
+    for part, chosen in ((parts.each, index < parts.count), (parts.rest, index == parts.count)):
+        if part:
+            with f.when(chosen):
+                f.outline(part.emit, *pointers)
+
+
 def _emit_steps(f: Function, table: Pointer, layout: Layout, indices: range, callbacks: list[Any]) -> None:
     table = table.to(INDEX)
     header = table.follow(INDEX)
@@ -75,6 +87,10 @@ def _emit_steps(f: Function, table: Pointer, layout: Layout, indices: range, cal
             callbacks.append((step.node.op, [Strided.of(view) for view in views]))
         elif isinstance(step, Control):
             step.emit(f, functools.partial(run_body, step), *map(address, views))
+        elif step in layout.parts:
+            parts = layout.parts[step]
+            task = functools.partial(_emit_part, parts=parts, views=views)
+            share(f, header, task, _table(f, [header, *map(address, views)]), parts.count + bool(parts.rest))
         else:
             f.outline(step.emit, header, *map(address, views))
 
@@ -97,10 +113,11 @@ class Program:
     """Call it with a graph's flat inputs. It can be pickled, and called from several threads at once.
 
     `in_place` maps outputs to the inputs that they will share memory with, in a call through `bind`.
+    A plain call shares its large steps among `threads` threads.
     """
 
-    def __init__(self, graph: Graph, in_place: Mapping[int, int] | None = None):
-        layout = lay_out(graph, in_place or {})
+    def __init__(self, graph: Graph, in_place: Mapping[int, int] | None = None, threads: int = 1):
+        layout = lay_out(graph, in_place or {}, threads)
         self.inputs = [(node.shape, node.dtype) for node in graph.inputs]
         self.outputs = [(node.shape, node.dtype) for node in graph.outputs]
         self.workspace_bytes, self.constants = layout.size, layout.constants
@@ -108,6 +125,9 @@ class Program:
         module = Module()
         module.define("run", functools.partial(_emit_run, layout=layout, callbacks=self.callbacks))
         module.define("call", functools.partial(_emit_call, count=1 + len(self.inputs) + len(self.outputs)))
+        self.helpers = threads - 1 if layout.is_shared else 0
+        if self.helpers:
+            module.define("help", emit_help)
         self.library = Library(module)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -116,6 +136,10 @@ class Program:
     @functools.cached_property
     def _call(self) -> Any:
         return ctypes.CFUNCTYPE(None, ctypes.py_object)(self.library.address("call"))
+
+    @functools.cached_property
+    def _help(self) -> Any:
+        return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self.library.address("help"))
 
     @functools.cached_property
     def _threads(self) -> threading.local:
@@ -132,11 +156,24 @@ class Program:
             workspace = self._threads.workspace
         except AttributeError:
             workspace = self._threads.workspace = Workspace(self)
-        outputs = [np.empty(shape, dtype) for shape, dtype in self.outputs]
-        self._call((workspace.memory, *inputs, *outputs))
+        outputs = [*starmap(np.empty, self.outputs)]
+        if self.helpers:
+            self._run_with_help(workspace, (workspace.memory, *inputs, *outputs))
+        else:
+            self._call((workspace.memory, *inputs, *outputs))
         if workspace.header[0]:
             workspace.check()
         return outputs
+
+    def _run_with_help(self, workspace: "Workspace", arrays: tuple[np.ndarray, ...]) -> None:
+        call, assist = self._call, self._help  # loaded here, not by two threads at once
+        workspace.header[RUNNING] = 1
+        try:
+            for _ in range(self.helpers):
+                helpers(self.helpers).put(lambda alive=self: assist(workspace.address))
+            call(arrays)
+        finally:
+            workspace.header[RUNNING] = 0
 
     def bind(self, inputs: Sequence[np.ndarray], outputs: Sequence[np.ndarray]) -> "Binding":
         _check([*inputs, *outputs], self.inputs + self.outputs)
@@ -154,9 +191,10 @@ class Workspace:
 
     def __init__(self, program: Program):
         self.memory = aligned(program.workspace_bytes)
+        self.address = self.memory.ctypes.data
         for offset, value in program.constants:
             np.ndarray(value.shape, value.dtype, self.memory, offset)[...] = value
-        self.header = header = memoryview(self.memory[:32].view(np.int64))  # type: ignore[arg-type]
+        self.header = header = memoryview(self.memory[:HEADER].view(np.int64))  # type: ignore[arg-type]
         self.errors: list[BaseException] = []
         errors, callbacks = self.errors, program.callbacks  # so that the closure does not keep `self` alive
 
