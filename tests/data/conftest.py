@@ -46,6 +46,7 @@ def encode():
 def small_chunks(monkeypatch):
     monkeypatch.setattr("trainer.data.read.lines.BLOCK_BYTES", 1000)
     monkeypatch.setattr("trainer.data.read.chunk.CHUNK_CELLS", 300)
+    monkeypatch.setattr("trainer.data.read.chunk.ENOUGH_ROWS", 30)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -65,7 +66,7 @@ def looks_like_number(text: str) -> bool:
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
     """The mark that most of the texts that can be read in only one way have."""
-    marked = [text.strip() for text in texts if len(text) < 40 and ("," in text or "." in text)][:2000]
+    marked = islice((text.strip() for text in texts if len(text) < 40 and ("," in text or "." in text)), 300)
     lead = sum(bool(_POINT.match(text)) - bool(_COMMA.match(text)) for text in marked)
     return "." if lead > 0 else "," if lead < 0 else None
 

@@ -27,7 +27,7 @@ def find_spelling(first: Cells, data: DataConfig) -> Spelling:
             missing.remove("na")
         if all(len(word) == 1 for word in words) and len(words) > MOST_INTEGER_CLASSES:
             missing.remove("?")
-    named = {label.lower() for label in [*data.labels.values(), data.positive or ""]}
+    named = {label.lower() for label in [*data.labels.values(), data.positive] if label}
     return Spelling(data.target, dict(data.labels), sorted(missing - named))
 
 

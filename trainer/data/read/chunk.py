@@ -1,9 +1,11 @@
 """What every reader is asked for, and what it gives."""
 
 import difflib
+from bisect import bisect
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Protocol
 
 import numpy as np
@@ -15,6 +17,7 @@ from trainer.data.limits import MAX_COLUMNS
 from trainer.errors import InputError
 
 CHUNK_CELLS = 1 << 21
+ENOUGH_ROWS, ENOUGH_BYTES = 4096, 48 << 20
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,35 @@ class Chunk:
             return self
         place, rows = self.place, np.flatnonzero(kept)
         return replace(self, table=self.table.take(rows), place=lambda row: place(int(rows[row])))
+
+
+def coalesced(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+    """Joins chunks of few rows, from small files or wide ones, since each column of a chunk has a fixed cost."""
+    group: list[Chunk] = []
+    rows = size = 0
+    for chunk in chunks:
+        if group and (chunk.decimal != group[0].decimal or chunk.table.schema != group[0].table.schema):
+            yield _joined(group)
+            group, rows, size = [], 0, 0
+        group.append(chunk)
+        rows, size = rows + len(chunk), size + min(chunk.table.get_total_buffer_size(), 4 * CHUNK_CELLS)
+        if rows >= ENOUGH_ROWS or size >= ENOUGH_BYTES:
+            yield _joined(group)
+            group, rows, size = [], 0, 0
+    if group:
+        yield _joined(group)
+
+
+def _joined(group: list[Chunk]) -> Chunk:
+    if len(group) == 1:
+        return group[0]
+    starts, places = [0, *accumulate(map(len, group))], [chunk.place for chunk in group]
+
+    def place(row: int) -> str:
+        part = bisect(starts, row) - 1
+        return places[part](row - starts[part])
+
+    return replace(group[0], table=pa.concat_tables(chunk.table for chunk in group), place=place)
 
 
 # A chunk yet to be parsed, on any thread, and the share of its file that is read with it.

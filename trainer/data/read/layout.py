@@ -65,18 +65,18 @@ def find_layout(text: str, request: Request, origin: str) -> Layout:
 
 
 def _filled(row: Record) -> int:
-    return sum(1 for cell in row.cells if cell.strip())
+    return sum(map(bool, map(str.strip, row.cells)))
 
 
 def _best_header(rows: list[Record], request: Request, delimiter: str) -> tuple[tuple[int, ...], int, list[str]]:
     """The row that names the most expected columns and is as wide as the rows below it: its score, place and cells."""
     expected = set(request.expected)
     widths = Counter(len(row.cells) for row in rows)
-    widest = max((_filled(row) for row in rows[:HEADER_WITHIN]), default=0)
+    widest = max((_filled(row) for row in rows[:HEADER_WITHIN:4]), default=0)
     best: tuple[tuple[int, ...], int, list[str]] = ((-1,), 0, [])
     for place, row in enumerate(rows[:HEADER_WITHIN]):
         widths[len(row.cells)] -= 1
-        names = [clean_name(cell) for cell in row.cells]
+        names = [cell.strip() if cell.isascii() else clean_name(cell) for cell in row.cells]
         if delimiter == " " and HEADER_PREFIX.fullmatch(names[0]) and widths[len(names) - 1] > widths[len(names)]:
             names = names[1:]
         if names and names[0] not in expected and names[0].lstrip("# ") in expected:
@@ -88,6 +88,8 @@ def _best_header(rows: list[Record], request: Request, delimiter: str) -> tuple[
         score = (matches, fits and len(names) > 1 and (matches > 0 or delimiter != " "), fits, is_full)
         if score > best[0] and _filled(row):
             best = (score, place, names)
+            if score == (len(expected), True, True, True):
+                break
     if delimiter == " " and best[0][1:3] != (True, True):
         return (0, False, False, False), best[1], best[2]
     return best

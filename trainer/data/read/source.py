@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from trainer.config.data import is_frame
 from trainer.data.parallel import in_order
-from trainer.data.read.chunk import Chunk, Reader, Request, require
+from trainer.data.read.chunk import Chunk, Reader, Request, coalesced, require
 from trainer.data.read.delimited import DelimitedReader
 from trainer.data.read.files import File, find_files
 from trainer.data.read.jsonl import JsonLinesReader
@@ -78,7 +78,7 @@ class Source:
                         progress(activity, (before + fraction * size) / total)
                 before += size
 
-        return filter(len, in_order(lambda parse: parse(), pieces()))
+        return coalesced(filter(len, in_order(lambda parse: parse(), pieces())))
 
 
 def _open(file: File, request: Request) -> Reader:
