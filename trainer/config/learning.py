@@ -91,7 +91,7 @@ class OptimizerConfig(Section):
         default="adamw", description="The update rule."
     )
     lr: float | None = Field(default=None, gt=0, description="The learning rate. Default: by optimizer and model.")
-    momentum: Share = Field(default=0, description="sgd, rmsprop: the momentum.")
+    momentum: Share = Field(default=0.0, description="sgd, rmsprop: the momentum.")
     nesterov: bool = Field(default=False, description="sgd: use Nesterov's momentum.")
     betas: tuple[Share, Share] | None = Field(
         default=None, description="adam, adamw: the decay of the two moments. Default [0.9, 0.999]."
@@ -100,8 +100,8 @@ class OptimizerConfig(Section):
     eps: float | None = Field(
         default=None, ge=1e-30, description="Added to the root in adaptive rules: 1e-8; adagrad 1e-10; ftrl 1e-3."
     )
-    l1: float = Field(default=0, ge=0, description="ftrl: the L1 penalty.")
-    l2: float = Field(default=0, ge=0, description="ftrl: the L2 penalty.")
+    l1: float = Field(default=0.0, ge=0, description="ftrl: the L1 penalty.")
+    l2: float = Field(default=0.0, ge=0, description="ftrl: the L2 penalty.")
     weight_decay: float | None = Field(default=None, ge=0, description="Default 0, except for adamw.")
     clip_norm: float | None = Field(default=None, gt=0, description="The largest norm of the whole gradient.")
     schedule: Literal["constant", "cosine", "linear", "step"] | None = Field(

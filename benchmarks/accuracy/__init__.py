@@ -1,0 +1,1 @@
+"""Test scores of the default settings on public data, beside scikit-learn's."""
