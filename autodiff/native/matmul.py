@@ -97,8 +97,7 @@ def _pack(f: Function, panel: Pointer, source: Pointer, down: int, across: int, 
 def _transpose(block: list[Value]) -> list[Value]:
     """Vectors of 4 numbers into 4 vectors, with shuffles that stay within groups of 4 lanes, where they are cheap."""
     while len(block) > 4:
-        half = len(block) // 2
-        block = [x.shuffle(range(2 * x.lanes), y) for x, y in zip(block[:half], block[half:], strict=True)]
+        block = [x.shuffle(range(2 * x.lanes), block[i + 4]) for i, x in enumerate(block) if i % 8 < 4]
     lanes = block[0].lanes
     if len(block) < 4:  # two doubles to a vector
         return [block[0].shuffle([i, lanes + i], block[1]) for i in range(4)]

@@ -3,14 +3,11 @@
 import os
 import sys
 import timeit
-from ctypes import c_float
 
 import numpy as np
-from scipy_openblas32 import dll as blas
+from threadpoolctl import threadpool_limits
 
 from benchmarks.training.workloads import CORES
-
-ROW_MAJOR, NO_TRANSPOSE = 101, 111
 
 
 def keep_to_cores() -> None:
@@ -23,10 +20,7 @@ def keep_to_cores() -> None:
 
 def peak_flops(size: int = 1024) -> float:
     """Float32 operations a second, were every core to match the best square product on one."""
-    matrices = np.ones((3, size, size), np.float32)
-    a, b, out = (matrix.ctypes for matrix in matrices)
-    layout = (ROW_MAJOR, NO_TRANSPOSE, NO_TRANSPOSE, size, size, size)
-    arguments = (*layout, c_float(1), a, size, b, size, c_float(0), out, size)
-    blas.scipy_openblas_set_num_threads(1)
-    seconds = min(timeit.repeat(lambda: blas.scipy_cblas_sgemm(*arguments), number=1, repeat=30))
+    a, b, out = np.ones((3, size, size), np.float32)
+    with threadpool_limits(1):
+        seconds = min(timeit.repeat(lambda: np.matmul(a, b, out=out), number=1, repeat=30))
     return CORES * 2 * size**3 / seconds
