@@ -1,1 +1,1 @@
-"""Reading, encoding and predicting, beside pandas, scikit-learn and PyTorch."""
+"""Reading, encoding and predicting, beside pandas, scikit-learn, PyTorch and Vowpal Wabbit."""

@@ -11,15 +11,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal
+from typing import Literal, get_args
 
+import numpy as np
 import psutil
 from cyclopts import App
 
-from benchmarks.data import clicks
+from benchmarks.data import clicks, sparse
 from benchmarks.training.machine import keep_to_cores
 
-Part = Literal["start", "predict", "growth", "memory"]
+Part = Literal["start", "predict", "hashed", "libsvm", "growth", "memory"]
 MEGABYTE = 10**6
 
 app = App(name="python -m benchmarks.data", version_flags=[])
@@ -39,11 +40,11 @@ def main(*parts: Part, rows: int = 1_000_000, repeats: int = 3, limit: int = 600
     Parameters
     ----------
     parts
-        What to measure; by default all. `start` and `predict` need the `peers` extra, the others Linux.
+        What to measure; by default all. `growth` and `memory` need Linux, the others the `peers` extra.
     rows
         In the click log. `growth` also takes ten times as many.
     repeats
-        Runs of each side in `start` and `predict`; the best counts.
+        Runs of each side, where there is a peer; the best counts.
     limit
         `memory` allows the run this many megabytes, and gives it four times as much encoded data.
     folder
@@ -52,11 +53,13 @@ def main(*parts: Part, rows: int = 1_000_000, repeats: int = 3, limit: int = 600
     keep_to_cores()
     with TemporaryDirectory(dir=folder) as scratch:
         bench = Bench(folder or Path(scratch), Path(scratch))
-        for part in parts or ("start", "predict", "growth", "memory"):
+        for part in parts or get_args(Part):
             if part == "memory":
                 bench.memory(limit * MEGABYTE)
             elif part == "growth":
                 bench.growth(rows)
+            elif part in ("hashed", "libsvm"):
+                bench.logistic(part, rows, repeats)
             else:
                 getattr(bench, part)(rows, repeats)
 
@@ -81,6 +84,30 @@ class Bench:
             f"predict, {rows:,} rows", [(self.watch(ours).seconds, self.watch(theirs).seconds) for _ in range(repeats)]
         )
 
+    def logistic(self, form: str, rows: int, repeats: int) -> None:
+        """From the text file to a saved model. Both sides are then scored, off the clock, on rows that are new."""
+        ours, theirs = sparse.write(self.log(rows), form)
+        unseen = sparse.write(clicks.write(self.logs.resolve() / "unseen.csv", clicks.PART, seed=1), form)
+        hashed = {"type": "hashed", "buckets": 2**sparse.BITS // len(clicks.CATEGORIES)}
+        columns = {"target": "click", "features": {"c*": hashed}} if form == "hashed" else {"target": "label"}
+        config = {
+            "data": {"train": str(ours), "validation": 0, **columns},
+            "model": {"type": "linear"},
+            "optimizer": {"type": "adagrad"},
+            "training": {"epochs": sparse.PASSES},
+        }
+        peer, model = _python("vowpalwabbit", "--loss_function=logistic"), str(self.scratch / "model.vw")
+        learn = f"-b {sparse.BITS} --passes {sparse.PASSES} --holdout_off --kill_cache --quiet".split()
+        learn += ["-d", str(theirs), "--cache_file", str(self.scratch / "cache.vw"), "-f", model]
+        turns = [(self.run(config).seconds, self.watch(peer + learn).seconds) for _ in range(repeats)]
+        _compare(f"{form}, {sparse.PASSES} passes over {rows:,} rows", turns)
+
+        scores = subprocess.check_output(_python("trainer", "evaluate", self.scratch / "run", unseen[0], "--json"))
+        logits = self.scratch / "logits"
+        self.watch([*peer, "-t", "-i", model, "-d", str(unseen[1]), "-p", str(logits)])
+        margins = np.loadtxt(logits) * np.loadtxt(unseen[1], usecols=0)
+        print(f"  log loss: shardgrad {json.loads(scores)['loss']:.4f}, peer {np.logaddexp(0, -margins).mean():.4f}")
+
     def growth(self, rows: int) -> None:
         for count in (rows, 10 * rows):
             run = self.train(count, measure_memory=True)
@@ -104,16 +131,18 @@ class Bench:
         return float(subprocess.check_output(command)) - start
 
     def train(self, rows: int, measure_memory: bool = False, limit: int = 0, length: dict | None = None) -> Watched:
-        for leftover in ("run", "cache/data"):
-            shutil.rmtree(self.scratch / leftover, ignore_errors=True)
         config = {
-            "output": "run",
             "data": {"train": str(self.log(rows)), "target": "click"},
             "model": {"type": "mlp", "hidden": clicks.HIDDEN, "embedding_dim": clicks.EMBEDDING_DIM},
             "training": length or {"max_steps": 10},
             "cluster": {"workers": 1},
         }
-        (path := self.scratch / "clicks.yaml").write_text(json.dumps(config))
+        return self.run(config, measure_memory, limit)
+
+    def run(self, config: dict, measure_memory: bool = False, limit: int = 0) -> Watched:
+        for leftover in ("run", "cache/data"):
+            shutil.rmtree(self.scratch / leftover, ignore_errors=True)
+        (path := self.scratch / "clicks.yaml").write_text(json.dumps({"output": "run", **config}))
         return self.watch(_python("trainer", "train", path), measure_memory, limit)
 
     def watch(self, command: list[str], measure_memory: bool = False, limit: int = 0) -> Watched:

@@ -13,9 +13,9 @@ PART = 100_000
 CARDINALITIES = np.geomspace(3, 1e7, 26).astype(np.int64)
 
 
-def write(path: Path, rows: int) -> Path:
+def write(path: Path, rows: int, seed: int = 0) -> Path:
     if not path.exists():
-        parts = (_part(np.random.default_rng(start), min(PART, rows - start)) for start in range(0, rows, PART))
+        parts = (_part(np.random.default_rng([start, seed]), min(PART, rows - start)) for start in range(0, rows, PART))
         first, unfinished = next(parts), path.with_suffix(".unfinished")
         options = pyarrow.csv.WriteOptions(quoting_style="none")
         with pyarrow.csv.CSVWriter(unfinished, first.schema, write_options=options) as writer:

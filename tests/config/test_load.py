@@ -134,3 +134,7 @@ def test_python_values_in_a_dict(tmp_path):
 def test_loading_imports_nothing_heavy():
     script = "import sys, trainer.config; print({'numpy', 'pyarrow', 'ray'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_rare_words_in_utf_8_are_not_taken_for_another_encoding(read):
+    assert read("name: 傣膀和冻\nseed: 3\n" + MINIMAL).name == "傣膀和冻"

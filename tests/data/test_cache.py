@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+import trainer
 from trainer.config import DataConfig
 from trainer.data import prepare
 from trainer.errors import InputError
@@ -38,6 +39,22 @@ def test_the_fingerprint_follows_the_rows_and_not_the_file(fit, save, shop):
     assert fit(save(shop.to_csv(index=False)), encoder=first.encoder).fingerprint == first.fingerprint
     shop.loc[3, "amount"] += 0.01
     assert fit(shop, encoder=first.encoder).fingerprint != first.fingerprint
+
+
+def test_the_fingerprint_is_of_the_arrays_alone(fit, save):
+    """Checkpoints hold it: were it to change, no run from an earlier release would resume."""
+    dataset = fit(save("x,c,y\n0.5,a,0\n2,b,1\n"), numeric="raw")
+    assert dataset.fingerprint == "70f58a4314bdd69b8a383486ca767250"
+    assert fit(save("other;names;z\n0,5;k;no\n2;l;yes\n"), numeric="raw", target="z").fingerprint == dataset.fingerprint
+
+
+def test_resuming_a_run_that_was_given_a_frame(shop, tmp_path):
+    settings = {"model": {"type": "linear"}, "training": {"max_steps": 2}, "cluster": {"workers": 1}}
+    run = trainer.train({"output": tmp_path / "run", "data": {"train": shop, "target": "y"}} | settings, show=False)
+    with pytest.raises(InputError, match=r"data frame.*data\.train="):
+        trainer.resume(run.path)
+    shop.to_parquet(path := tmp_path / "rows.parquet")
+    assert trainer.resume(run.path, [f"data.train={path}", "training.max_steps=4"], show=False).summary["steps"] == 4
 
 
 def test_a_given_encoder_is_not_refitted(fit, shop):

@@ -244,3 +244,9 @@ def test_columns_that_give_the_target_away(fit, task):
         }
     )
     assert [column.name for column in fit(frame).columns if column.gives_target_away] == ["copy", "code"]
+
+
+@pytest.mark.parametrize(("least", "noted"), [(-200, True), (-3, False)])
+def test_a_number_that_may_stand_for_missing(column, least, noted):
+    notes = column([least] * 6 + [value / 2 for value in range(40)]).notes
+    assert any("data.missing" in note for note in notes) == noted

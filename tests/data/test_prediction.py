@@ -125,3 +125,12 @@ def test_the_starter_config_changes_nothing(fit, save, everything):
     data = config.load(save(text, "config.yaml")).data
     assert prepare(data, seed=0, precision="float64").encoder == fit(path, validation=0.1).encoder
     assert data.ignore == ["id", "no"] and "city: categorical  # none missing, 6 distinct" in text
+
+
+def test_the_starter_config_keeps_what_settles_the_file(fit, save, shop):
+    path, names = save(shop.to_csv(index=False, header=False)), list(shop.columns)
+    text = starter_config(path, "y", [f"data.columns={names}", "data.features.zip={type: categorical, min_count: 30}"])
+    expected = fit(path, columns=names, features={"zip": {"type": "categorical", "min_count": 30}}, validation=0.1)
+    assert prepare(config.load(save(text, "config.yaml")).data, seed=0, precision="float64").encoder == expected.encoder
+    with pytest.raises(InputError, match="only the keys"):
+        starter_config(path, "y", ["training.epochs=3"])

@@ -56,6 +56,7 @@ WAYS = {
     "trailing delimiter": lambda frame: to_csv(frame).replace(",no\n", ",no,\n").replace(",yes\n", ",yes,\n"),
     "NA": lambda frame: to_csv(frame, na_rep="NA"),
     "question marks": lambda frame: to_csv(frame, na_rep=" ?"),
+    "joined files": lambda frame: to_csv(frame[:30]) + to_csv(frame[30:]),
     "row numbers": lambda frame: frame.to_csv(),
 }
 
@@ -177,3 +178,33 @@ def test_a_named_encoding_also_serves_prediction(fit, save, encode):
 def test_what_cannot_be_read(fit, save, content, message):
     with pytest.raises(InputError, match=message):
         fit(save(content))
+
+
+def test_a_row_of_totals_is_passed_over(fit, save, shop, small_chunks):
+    dataset = fit(save(to_csv(shop.assign(city="Oslo")) + ",,,,,,,\n1,2,,Total,,,,no\n,,,,,,,\n"))
+    assert len(dataset.train) == len(shop) and "line 83, which is a row of totals" in dataset.notes[-1]
+    assert len(fit(save("sex,y\n" + "F,1\nM,2\nTotal,3\n" * 3)).train) == 9
+
+
+def test_a_row_that_may_be_data_is_not_taken_for_the_header(fit, save):
+    assert len(fit(save("0,1\n" + "0,1\n1,0\n" * 3), target="1").train) == 6
+
+
+def test_points_that_may_group_thousands(fit, save):
+    path = save("x;y\n950;0\n1.234;1\n")
+    with pytest.raises(InputError, match=r"line 3: '1\.234'.*data\.decimal"):
+        fit(path)
+    assert fit(path, decimal=",", numeric="raw").train.open().numbers.tolist() == [[950], [1234]]
+
+
+def test_only_a_guessed_encoding_is_reported(fit, save, shop):
+    for encoding, named, reported in [("utf-8", None, False), ("cp1252", None, True), ("cp1252", "cp1252", False)]:
+        notes = fit(save(to_csv(shop).encode(encoding)), encoding=named).notes
+        assert any("Windows-1252" in note for note in notes) == reported
+
+
+def test_a_file_cut_off_inside_its_last_label(fit, save):
+    path = save("x,y\n" + "1,yes\n2,no\n" * 30 + "1,ye")
+    with pytest.raises(InputError, match="'ye' once, and 'yes' often"):
+        fit(path)
+    assert fit(path, task="multiclass").encoder.classes == ["no", "ye", "yes"]

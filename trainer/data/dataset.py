@@ -71,7 +71,8 @@ def survey(data: DataConfig, seed: int = 0, progress: Progress | None = None) ->
     """What `prepare` would fit, with nothing written."""
     sources = _sources(data)
     _check(sources, data)
-    return Survey(_training_rows(sources["train"], data, seed, None, progress), data).run("float32")
+    findings = Survey(_training_rows(sources["train"], data, seed, None, progress), data).run("float32")
+    return replace(findings, notes=[*findings.notes, *sources["train"].notes])
 
 
 def _sources(data: DataConfig) -> dict[str, Source]:
@@ -138,7 +139,7 @@ def _build(
         labelled = rows if name == "train" else LabelledRows(source, rows.spelling, progress)
         splitting = Roles(data).splitting if name == "train" else []
         _encode(labelled, encoder, splitting, writers[name], writers["validation"])
-        notes += [note for reader in source.readers for note in reader.notes][:3]
+        notes += source.notes
         if count := labelled.unlabelled:
             notes.append(f"{source.name}: left out {count:,} row{'s' * (count > 1)} with no value for the target.")
     if as_split(data.validation) and not writers["validation"].rows:

@@ -155,7 +155,7 @@ class Cells:
         )
 
     def unclear_number(self, row: SupportsInt) -> InputError:
-        return self.error(row, 'leaves the decimal mark in doubt. Set data.decimal to "." or ",", and use only that.')
+        return self.error(row, numbers.UNCLEAR)
 
     def infinite(self, row: SupportsInt) -> InputError:
         return self.error(row, "is infinite or too large. To read it as missing, set data.missing: [inf, -inf].")

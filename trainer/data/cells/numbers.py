@@ -28,6 +28,7 @@ MISSING_WORDS = [
     ".",
     "\u2014",
 ]
+UNCLEAR = 'leaves the decimal mark in doubt. Set data.decimal to "." or ",", and use only that.'
 
 _SPACES = "[ '\u00a0\u202f\u2009\u2019]"
 _CURRENCY = "[$€£¥₹]"

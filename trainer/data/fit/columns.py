@@ -107,7 +107,7 @@ class Fitter:
             if profile.is_counter and profile.numbers >= 30 and profile.last <= 1.02 * profile.numbers:
                 return Fitted("numeric", self.number(name, moments, _present(profile)), left_out="it numbers the rows")
         filled_in = self.numeric == "raw" and moments.count < self.rows
-        note = f"Missing values of {name!r} are replaced by its mean." if filled_in else None
+        note = f"Missing values of {name!r} are replaced by its mean." if filled_in else _sentinel_note(profile)
         return Fitted("numeric", self.number(name, moments, _present(profile)), note=note)
 
     def number(self, name: str, moments: Moments, sample: np.ndarray) -> encodings.Numeric:
@@ -210,6 +210,14 @@ def _quantiles(ordered: np.ndarray) -> np.ndarray:
 def _present(profile: Scalars) -> np.ndarray:
     sample = profile.number_sample.values.to_numpy()
     return sample[~np.isnan(sample)]
+
+
+def _sentinel_note(profile: Scalars) -> str | None:
+    """Instruments write -200 or -999 for no reading."""
+    values, counts = np.unique(_present(profile), return_counts=True)
+    if len(values) < 10 or counts[0] < 5 or values[0] > -99 or values[0] % 1 or values[1] < values[0] / 2:
+        return None
+    return f"{profile.name!r} often has {values[0]:.0f}, far below the rest. If that means missing, see data.missing."
 
 
 def _is_prose(profile: Scalars) -> bool:

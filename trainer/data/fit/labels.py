@@ -82,6 +82,7 @@ def _infer_task(profile: Scalars, spellings: dict[str, str]) -> Task:
         if profile.numbers and (are_few or (len(profile.some_words) <= 3 and not 0 < len(spellings) <= 30)):
             profile.refuse("word")
         _refuse_respellings(profile.name, spellings)
+        _refuse_a_cut_off_label(profile)
         return "multiclass"
     return "multiclass" if profile.is_whole and 0 < len(spellings) <= MOST_INTEGER_CLASSES else "regression"
 
@@ -93,4 +94,16 @@ def _refuse_respellings(name: str, spellings: dict[str, str]) -> None:
             raise InputError(
                 f"The target {name!r} has both {other!r} and {label!r}. If they are one class, set data.labels: "
                 f"{{{label!r}: {other!r}}}; if not, set data.task."
+            )
+
+
+def _refuse_a_cut_off_label(profile: Scalars) -> None:
+    """A file that ends inside its last cell has rows of the right width, and would gain a class."""
+    texts, counts = profile.counts.written()
+    labels = texts.to_pylist()
+    for label, count in zip(labels, counts, strict=True):
+        if counts[-1] <= 1 and count >= 20 and label.startswith(labels[-1]):
+            raise InputError(
+                f"The target {profile.name!r} has {labels[-1]!r} once, and {label!r} often. Is the file cut off? If "
+                "it is a class of its own, set data.task."
             )

@@ -142,7 +142,7 @@ class Survey:
             others = f" Likewise {', '.join(map(repr, names[1:8]))}" * (len(names) > 1)
             rest = f" and {len(names) - 8} more" * (len(names) > 8)
             notes.append(f"{names[0]!r} is left out: {reason}.{others}{rest}{'.' * bool(others)}")
-        notes += [fit.note for fit in fitted.values() if fit.note and not fit.left_out][:10]
+        notes += [fit.note for fit in fitted.values() if fit.note and not fit.left_out][:5]
         return notes + [
             f"{summary.name!r} gives the target away. If it is not known when predicting, list it in data.ignore."
             for summary in summaries

@@ -85,12 +85,13 @@ def _joined(group: list[Chunk]) -> Chunk:
 
 # A chunk yet to be parsed, on any thread, and the share of its file that is read with it.
 Piece = tuple[Callable[[], Chunk], float]
+Notes = dict[str, str]  # what to tell the user about a file, by topic, since a file is read more than once
 
 
 class Reader(Protocol):
     name: str
     names: list[str]
-    notes: list[str]
+    notes: Notes
 
     def pieces(self, columns: Sequence[str] | None) -> Iterator[Piece]:
         """At least the given columns, or all of them."""

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from trainer.data.limits import MAX_ROW_BYTES
-from trainer.data.read.chunk import Chunk, Piece, Request
+from trainer.data.read.chunk import Chunk, Notes, Piece, Request
 from trainer.data.read.files import File
 from trainer.data.read.layout import find_layout
 from trainer.data.read.lines import Block, blocks, count_lines, too_long
@@ -20,6 +20,7 @@ from trainer.errors import InputError
 
 QUOTE, NEWLINE = b'"\n'
 UNIT_SEPARATOR = b"\x1f"
+TOTAL = re.compile(rb"(?i)(?:^|[,;\t|])[\" ]*((?:grand )?totals?|sum):?[\" ]*[,;\t|]")
 
 
 class DelimitedReader:
@@ -27,9 +28,9 @@ class DelimitedReader:
         self.file, self.request, self.name = file, request, file.name
         self.layout = find_layout(head, request, file.name)
         self.names = self.layout.names
-        self.notes = []
+        self.notes: Notes = {}
         if count := self.layout.passed_over:
-            self.notes.append(f"{file.name}: passed over {count} line{'s' * (count > 1)} above the table.")
+            self.notes["title"] = f"passed over {count} line{'s' * (count > 1)} above the table."
 
     def pieces(self, columns: Sequence[str] | None) -> Iterator[Piece]:
         wanted = set(self.names if columns is None else columns)
@@ -39,23 +40,35 @@ class DelimitedReader:
 
     def _whole_rows(self) -> Iterator[tuple[Block, bool]]:
         """Blocks that end outside quotes, and whether their quotes are as the standard has them."""
-        rest, line = b"", self.layout.first_line
+        rest, line, ends_in_total = b"", self.layout.first_line, False
         blank = b" \t\n" + self.layout.delimiter.encode()
-        for block in blocks(self.file, self.request):
+        for block in blocks(self.file, self.request, self.notes):
             above = max(0, self.layout.first_line - block.line)
             text = rest + (b"".join(block.text.split(b"\n", above)[above:]) if above else block.text)
+            text = self._without_headers(text)
             end, regular = self._last_row_end(text, line)
-            # Rows of bare delimiters at the end of a file are a spreadsheet's unused cells, so they are held back.
-            if not text[text.rfind(b"\n", 0, end - 1) + 1 : end].strip(blank):
-                filled = len(text[:end].rstrip(blank))
-                end = text.index(b"\n", filled) + 1 if filled else 0
+            # A spreadsheet may end with totals and unused cells, so such rows are held back until others follow.
+            end = _before_blank_rows(text, end, blank)
+            if ends_in_total := not self.request.remembered and _is_total(text, end):
+                end = _before_blank_rows(text, _last_line(text, end), blank)
             if end:
                 yield Block(text[:end], line, block.fraction), regular
             rest, line = text[end:], line + count_lines(memoryview(text)[:end])
             if len(rest) > MAX_ROW_BYTES and rest.strip(blank):
                 raise too_long(self.name, line)
-        if rest.strip(blank):
-            raise self._open_quote(line + count_lines(rest) - count_lines(rest.lstrip(blank)))
+        line += count_lines(rest) - count_lines(rest.lstrip(blank))
+        if ends_in_total and not count_lines(rest.strip(blank)):
+            self.notes["total"] = f"passed over line {line}, which is a row of totals."
+        elif rest.strip(blank):
+            raise self._open_quote(line + ends_in_total)
+
+    def _without_headers(self, text: bytes) -> bytes:
+        """Files that were joined end to end repeat their header. A blank line in its place keeps the numbering."""
+        if (header := self.layout.header.encode()) and header in text:
+            text, count = re.subn(rb"(?m)^%b$" % re.escape(header), b"", text)
+            if count:
+                self.notes["header"] = "passed over lines that repeat the header."
+        return text
 
     def _last_row_end(self, text: bytes, line: int) -> tuple[int, bool]:
         if b'"' not in text:
@@ -139,3 +152,22 @@ class DelimitedReader:
             f"{self.name}, line {row.line}: {len(cells)} cell{'s' * (len(cells) > 1)} where there are {width} columns. "
             f"{hint} If {self.layout.delimiter!r} is not the delimiter, set data.delimiter."
         )
+
+
+def _last_line(text: bytes, end: int) -> int:
+    return text.rfind(b"\n", 0, max(end - 1, 0)) + 1
+
+
+def _before_blank_rows(text: bytes, end: int, blank: bytes) -> int:
+    if text[_last_line(text, end) : end].strip(blank):
+        return end
+    filled = len(text[:end].rstrip(blank))
+    return text.index(b"\n", filled) + 1 if filled else 0
+
+
+def _is_total(text: bytes, end: int) -> bool:
+    """Whether the row before `end` has a cell such as `Total`, which is no category of the rows above it."""
+    start = _last_line(text, end)
+    row = text[start:end]
+    word = TOTAL.search(row)
+    return word is not None and row.count(b'"') % 2 == 0 and text.find(word[1], 0, start) < 0

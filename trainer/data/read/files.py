@@ -35,7 +35,10 @@ def find_files(paths: Iterable[str | os.PathLike[str]]) -> list[File]:
     files = []
     for path in map(str, paths):
         if path == IN_MEMORY:
-            raise InputError("This run's data came from Python, and is not saved with it. Pass the data again.")
+            raise InputError(
+                "This run was given a data frame, which is not saved with it. To resume it, save the same rows as a "
+                "file and name that, as in data.train=rows.parquet."
+            )
         if "://" in path and not path.startswith("s3://"):
             raise InputError(f"Cannot read {path}: only local paths and s3:// addresses work. Download it first.")
         try:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from trainer.data.read.chunk import Chunk, Piece, Request
+from trainer.data.read.chunk import Chunk, Notes, Piece, Request
 from trainer.data.read.files import File
 from trainer.data.read.lines import Block, blocks, line_place
 from trainer.data.read.tables import MAX_DEPTH, column_of, flattened, leaves
@@ -19,11 +19,11 @@ from trainer.errors import InputError
 class JsonLinesReader:
     def __init__(self, file: File, request: Request, head: str) -> None:
         self.file, self.request, self.name = file, request, file.name
-        self.notes: list[str] = []
+        self.notes: Notes = {}
         self.names = self._parse(Block(head.encode(), 1, 0.0)).table.column_names
 
     def pieces(self, columns: Sequence[str] | None) -> Iterator[Piece]:
-        return ((partial(self._parse, block), block.fraction) for block in blocks(self.file, self.request))
+        return ((partial(self._parse, block), block.fraction) for block in blocks(self.file, self.request, self.notes))
 
     def _parse(self, block: Block) -> Chunk:
         table = None

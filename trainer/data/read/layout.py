@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from trainer.config.data import clean_name
-from trainer.data.cells.numbers import decimal_mark, is_missing_word, looks_like_number
+from trainer.data.cells.numbers import UNCLEAR, decimal_mark, is_missing_word, looks_like_number
 from trainer.data.read.chunk import Request, clean_names
 from trainer.data.read.records import Record, records
 from trainer.errors import InputError
@@ -14,6 +14,8 @@ from trainer.errors import InputError
 DELIMITERS = [",", "\t", ";", "|", "::", " "]
 HEADER_WITHIN = 100  # rows of title and notes
 ROWS_SEEN = 300
+WORD = re.compile(r"[^\W\d]{4}")
+GROUPED = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 HEADER_PREFIX = re.compile(r"#|\w+:")  # as in `# x y` or `Data: x y`
 
 
@@ -24,12 +26,14 @@ class Layout:
     first_line: int  # of the rows
     passed_over: int  # lines with text above the table
     decimal: str | None
+    header: str  # its line, if no row of data could be the same
 
 
 def find_layout(text: str, request: Request, origin: str) -> Layout:
     dialect = request.dialect
     skipped = 0 if request.remembered and not dialect.columns else dialect.skip_rows or 0
-    text = "".join(text.split("\n", skipped)[skipped:])
+    lines, header_line = text.split("\n"), ""
+    text = "\n".join(lines[skipped:])
     delimiters = [dialect.delimiter] if dialect.delimiter else []
     if stated := re.match(r'"?sep=(.)"?\n', text):  # Excel's hint
         delimiters, text, skipped = [stated[1]], text[stated.end() :], skipped + 1
@@ -56,12 +60,24 @@ def find_layout(text: str, request: Request, origin: str) -> Layout:
         header, *rows = readings[delimiter][place:]
         titles = readings[delimiter][:place]
         first_line = header.line + 1 + sum(cell.count("\n") for cell in header.cells)
+        if len(names) > 1 and first_line == header.line + 1 and any(map(WORD.search, names)):
+            header_line = lines[header.line - 1]
         if rows and all(len(row.cells) == len(names) + 1 and not row.cells[-1].strip() for row in rows):
             names = [*names, ""]  # every row but the header ends with the delimiter
 
     shown = decimal_mark(cell for row in rows for cell in row.cells[:200])
     decimal = (shown or dialect.decimal) if request.remembered else (dialect.decimal or shown)
-    return Layout(delimiter, clean_names(names, origin), first_line, sum(map(bool, map(_filled, titles))), decimal)
+    if delimiter == ";" and not decimal and not request.remembered:
+        _refuse_grouped_digits(rows, origin)
+    passed_over = sum(map(bool, map(_filled, titles)))
+    return Layout(delimiter, clean_names(names, origin), first_line, passed_over, decimal, header_line)
+
+
+def _refuse_grouped_digits(rows: list[Record], origin: str) -> None:
+    """Where spreadsheets write semicolons, 1.234 is most often over a thousand."""
+    for row in rows:
+        if cell := next(filter(GROUPED.fullmatch, map(str.strip, row.cells)), None):
+            raise InputError(f"{origin}, line {row.line}: {cell!r} {UNCLEAR}")
 
 
 def _filled(row: Record) -> int:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trainer.data.cells.numbers import PLAIN
-from trainer.data.read.chunk import Chunk, Piece, Request
+from trainer.data.read.chunk import Chunk, Notes, Piece, Request
 from trainer.data.read.files import File
 from trainer.data.read.lines import Block, blocks, line_place
 from trainer.errors import InputError
@@ -30,10 +30,10 @@ class LibsvmReader:
     def __init__(self, file: File, request: Request, head: str) -> None:
         self.file, self.request, self.name = file, request, file.name
         self.names = ["label", "features"]
-        self.notes: list[str] = []
+        self.notes: Notes = {}
 
     def pieces(self, columns: Sequence[str] | None) -> Iterator[Piece]:
-        return ((partial(self._parse, block), block.fraction) for block in blocks(self.file, self.request))
+        return ((partial(self._parse, block), block.fraction) for block in blocks(self.file, self.request, self.notes))
 
     def _parse(self, block: Block) -> Chunk:
         place = partial(line_place, self.name, block)

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from trainer.config.text import encoding_of
+from trainer.config.text import LEGACY, encoding_of
 from trainer.data.limits import MAX_ROW_BYTES
-from trainer.data.read.chunk import Request
+from trainer.data.read.chunk import Notes, Request
 from trainer.data.read.files import File
 from trainer.errors import InputError
 
@@ -30,11 +30,11 @@ class Block(NamedTuple):
     fraction: float  # of the file, up to its end
 
 
-def blocks(file: File, request: Request, size: int | None = None) -> Iterator[Block]:
+def blocks(file: File, request: Request, notes: Notes, size: int | None = None) -> Iterator[Block]:
     line, rest, block = 1, b"", None
     try:
         with file.open() as raw:
-            for content in _as_utf8(_decompressed(raw, file.name), size or BLOCK_BYTES, request):
+            for content in _as_utf8(_decompressed(raw, file.name), size or BLOCK_BYTES, request, notes):
                 text = rest + content
                 if b"\r" in text:
                     held = b"\r" * text.endswith(b"\r")  # it may be half of a pair
@@ -64,7 +64,7 @@ def blocks(file: File, request: Request, size: int | None = None) -> Iterator[Bl
 def head(file: File, request: Request) -> str:
     """Enough of the first lines to see how the file is written."""
     text = b""
-    for block in blocks(file, request, HEAD_BYTES):
+    for block in blocks(file, request, {}, HEAD_BYTES):
         text += block.text
         if text.count(b"\n") > (request.dialect.skip_rows or 0) + 200 or len(text) > BLOCK_BYTES:
             break
@@ -108,18 +108,21 @@ def _decompressed(raw: pa.NativeFile, name: str) -> Any:
     return raw
 
 
-def _as_utf8(stream: Any, size: int, request: Request) -> Iterator[bytes]:
+def _as_utf8(stream: Any, size: int, request: Request, notes: Notes) -> Iterator[bytes]:
     given, decoder = request.dialect.encoding, None
+    binding = None if request.remembered else given
     while content := stream.read(size):
         # The first bytes that are not plain ASCII show the encoding, wherever in the file they come.
-        if decoder is None and (not content.isascii() or b"\0" in content or given):
+        if decoder is None and (not content.isascii() or b"\0" in content or binding):
             content = bytearray(content)
             while max(content[-2:]) > 127 and len(content) < 2 * size and (more := stream.read(4)):
                 content += more  # to the end of a character
             content = bytes(content)
-            encoding = given if given and not request.remembered else encoding_of(content, given)
+            encoding = binding or encoding_of(content, given)
             if encoding is None:
                 raise UnicodeError
+            if encoding == LEGACY and not given:
+                notes["encoding"] = "read as Windows-1252, since it is not UTF-8. data.encoding names another encoding."
             decoder = codecs.getincrementaldecoder(encoding)()
         if decoder is not None:
             content = decoder.decode(content).replace("\ufeff", "").encode()

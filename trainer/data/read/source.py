@@ -52,6 +52,11 @@ class Source:
         return list(dict.fromkeys(name for reader in self.readers for name in reader.names))
 
     @property
+    def notes(self) -> list[str]:
+        """The first few things that reading has had to decide."""
+        return [f"{reader.name}: {note}" for reader in self.readers for note in reader.notes.values()][:5]
+
+    @property
     def has_fixed_columns(self) -> bool:
         return not any(isinstance(reader, JsonLinesReader) for reader in self.readers)
 

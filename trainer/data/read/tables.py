@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from trainer.data.read.chunk import Chunk, Piece, Request, clean_names, rows_per_chunk
+from trainer.data.read.chunk import Chunk, Notes, Piece, Request, clean_names, rows_per_chunk
 from trainer.data.read.files import File
 from trainer.errors import InputError
 
@@ -21,7 +21,7 @@ class FrameReader:
 
     def __init__(self, frame: Any, request: Request) -> None:
         self.request = request
-        self.notes: list[str] = []
+        self.notes: Notes = {}
         self.table = flattened(_from_pandas(frame) if hasattr(frame, "iloc") else pa.table(frame), self.name)
         self.names = self.table.column_names
 
@@ -34,7 +34,7 @@ class FrameReader:
 class ParquetReader:
     def __init__(self, file: File, request: Request) -> None:
         self.file, self.request, self.name = file, request, file.name
-        self.notes: list[str] = []
+        self.notes: Notes = {}
         with self._open() as parquet:
             schema = parquet.schema_arrow
         self._fields = {
