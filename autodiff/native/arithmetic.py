@@ -1,5 +1,6 @@
 """The code for each elementwise primitive, with NumPy's meaning."""
 
+import functools
 import operator
 from collections.abc import Callable
 
@@ -18,15 +19,7 @@ def _intrinsic(name: str) -> Rule:
 
 
 def _from_libm(name: str) -> Rule:
-    def each_lane(*operands: Value) -> Value:
-        result = first = operands[0]
-        for lane in range(first.lanes):
-            numbers = [x.shuffle([lane]) for x in operands]
-            found = first.f.call(name + "f" * (first.dtype.itemsize == 4), *numbers, returns=numbers[0])
-            result = result.shuffle([first.lanes if i == lane else i for i in range(first.lanes)], found)
-        return result
-
-    return each_lane
+    return functools.partial(elementary.from_libm, name)
 
 
 def _sign(x: Value) -> Value:
@@ -43,7 +36,7 @@ def _divide(x: Value, y: Value) -> tuple[Value, Value]:
 
 
 def _remainder(x: Value, y: Value) -> Value:
-    rest = x % y
+    rest = elementary.from_libm("fmod", x, y)
     return ((rest != 0) & ((rest < 0) ^ (y < 0))).select(rest + y, rest.intrinsic("copysign", y))
 
 
@@ -78,12 +71,12 @@ _FLOATS: dict[str, Rule] = {
     "divide": operator.truediv,
     "remainder": _remainder,
     "absolute": _intrinsic("fabs"),
-    "power": _intrinsic("pow"),
-    **{name: _intrinsic(name) for name in ("sqrt", "sin", "cos", "floor", "ceil", "rint", "trunc")},
+    "power": _from_libm("pow"),
+    **{name: _intrinsic(name) for name in ("sqrt", "floor", "ceil", "rint", "trunc")},
     "arctan2": _from_libm("atan2"),
     "arcsinh": _from_libm("asinh"),
     **{name: _from_libm(name) for name in ("hypot", "cbrt")},
-    **{name: getattr(elementary, name) for name in ("exp", "expm1", "log", "log1p", "tanh")},
+    **{name: getattr(elementary, name) for name in ("exp", "expm1", "log", "log1p", "tanh", "sin", "cos")},
 }
 # By the kind of the operands, then by the name of the ufunc.
 UFUNCS: dict[str, dict[str, Rule]] = {
@@ -91,6 +84,7 @@ UFUNCS: dict[str, dict[str, Rule]] = {
     **dict.fromkeys("iu", _ORDER | _RING | _SIGNS | _BITS | _INTEGERS),
     "f": _ORDER | _RING | _SIGNS | _FLOATS,
 }
+_CHEAP = {*_ORDER, *_RING, *_SIGNS, *_BITS, "absolute", "left_shift", "right_shift", "where", "cast", "copy"}
 
 
 def is_native(dtype: np.dtype) -> bool:
@@ -102,6 +96,11 @@ def has_code(node: Tensor) -> bool:
         kinds = {x.dtype.kind for x in node.operands}
         return len(kinds) == 1 and node.op.function in UFUNCS[kinds.pop()]
     return isinstance(node.op, Where | Cast | Copy | CheckIndex)
+
+
+def is_cheap(node: Tensor) -> bool:
+    """Whether it takes about one instruction."""
+    return node.op.name in _CHEAP
 
 
 def check_index(index: Value, size: int, fault: Pointer) -> Value:

@@ -1,6 +1,8 @@
-"""exp, log and their relatives on whole vectors, to a few units in the last place. libm's take a number at a time."""
+"""exp, log, sin and their relatives on whole vectors, to a few units in the last place. libm's take a number at a time."""
 
+import functools
 import math
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +10,19 @@ import numpy as np
 from autodiff.native.values import Value, maximum, minimum
 
 LN2_HIGH, LN2_LOW = 0.693359375, -2.121944400546905827679e-4  # the first times any exponent is exact
+HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21)  # in parts of 33, 33 and 53 bits
+MAX_ANGLE = 1e6  # up to here, the first two parts times the count of quarter turns are exact
+
+
+def from_libm(name: str, *operands: Value) -> Value:
+    f, dtype, lanes = operands[0].f, operands[0].dtype, operands[0].lanes
+    slots = [f.stack(dtype, lanes) for _ in operands]
+    for slot, x in zip(slots, operands, strict=True):
+        slot.store(x)
+    for lane in f.range(lanes):
+        numbers = [slot[lane] for slot in slots]
+        slots[0][lane] = f.call(name + "f" * (dtype.itemsize == 4), *numbers, returns=numbers[0])
+    return slots[0].load(lanes)
 
 
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
@@ -76,3 +91,23 @@ def log1p(x: Value) -> Value:
     u = x + 1
     lost = (x - (u - 1)) / u  # in rounding u
     return log(u) + (lost == lost).select(lost, 0)
+
+
+def _wave(name: str, shift: int, x: Value) -> Value:
+    """The sine of `x` plus `shift` quarter turns."""
+    r, magic = x.astype(np.float64), 1.5 * 2.0**52
+    rounded = r.intrinsic("fmuladd", 2 / math.pi, magic)
+    turns = rounded - magic
+    for part in HALF_PI:
+        r = turns.intrinsic("fmuladd", -part, r)
+    r, quarter = r.astype(x.dtype), _bits(rounded).astype(f"i{x.dtype.itemsize}") + shift
+    terms, square = range(5 if x.dtype.itemsize == 4 else 9), r * r
+    cosine, ratio = (_polynomial(square, [(-1) ** k / math.factorial(2 * k + odd) for k in terms]) for odd in (0, 1))
+    value = (quarter & 1 == 0).select(r * ratio, cosine)
+    result, far = x.f.variable((quarter & 2 == 0).select(value, -value)), x.intrinsic("fabs") > MAX_ANGLE
+    with x.f.when(far.fold(operator.or_, False)):
+        result.set(far.select(from_libm(name, x), result.get()))
+    return result.get()
+
+
+sin, cos = functools.partial(_wave, "sin", 0), functools.partial(_wave, "cos", 1)

@@ -1,6 +1,8 @@
-"""Divides a lowered graph into steps. An elementwise node is computed inside the first loop that wants it."""
+"""Divides a lowered graph into steps. An elementwise node is computed inside the first loop that wants it,
+or inside each of them where that is cheaper than storing it."""
 
-from collections import defaultdict
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -18,15 +20,18 @@ from autodiff.native.matmul import matmul
 from autodiff.native.values import Pointer
 from autodiff.native.views import View
 from autodiff.ops.base import as_tensor
+from autodiff.ops.elementwise import Copy
 from autodiff.ops.gather import Pool, Scatter, Take, Unpool
 from autodiff.ops.linalg import Cholesky, OnMatrices, Slogdet, Solve
 from autodiff.ops.ordered import Cumsum
 from autodiff.ops.packed import Pick
 from autodiff.ops.reduce import Reduce
-from autodiff.ops.shape import Concatenate, Unslice, Unwindow
+from autodiff.ops.shape import Concatenate, Reshape, Transpose, Unslice, Unwindow
 from autodiff.tensor import Tensor
 
 MAX_FUSED = 96  # nodes. LLVM's time grows faster than the length of a block
+MAX_REPEATED = 12  # cheap nodes, which take less time than storing a large result and loading it again
+LARGE_BYTES = 256 << 10
 BLAS_SIDE = 600  # a product this large in every direction repays BLAS's copying, and gets its threads
 KERNELS: dict[type, Callable[..., None]] = {
     Take: rows.take,
@@ -78,28 +83,74 @@ def _is_native(node: Tensor) -> bool:
     return all(arithmetic.is_native(x.dtype) for x in (node, *node.operands))
 
 
+def _into(x: Tensor, place: Any, combine: np.ufunc | None = None) -> Loop:
+    """Stores `x`. Where that only rearranges another node, the place is rearranged instead, and that node can fuse."""
+    while x.size and isinstance(x.op, Transpose | Reshape):
+        (source,) = x.operands
+        undo = Transpose(tuple(np.argsort(x.op.axes))) if isinstance(x.op, Transpose) else Reshape(source.shape)
+        if (moved := place.through(undo, source.shape)) is None:
+            break
+        x, place = source, moved
+    return Loop(x.shape, [Store(x, place, combine)])
+
+
+def _sums_of_parts(graph: Graph) -> set[Tensor]:
+    """The sums that have a part of an array among their terms, as the gradient of one that was sliced has."""
+    sums: set[Tensor] = set()
+    for node in graph.nodes:
+        if node.op.name == "add" and _is_native(node) and all(x.shape == node.shape for x in node.operands):
+            sums.update(node for x in node.operands if x in sums or isinstance(x.op, Unslice))
+    return sums
+
+
+def _add_parts(node: Tensor, inner: set[Tensor]) -> list[Step]:
+    """Adds each term of such a sum, and of the `inner` ones in it, where it lies: none is padded with zeros."""
+    whole, terms = View.of(node), list(node.operands)
+    for term in terms:
+        terms += term.operands if term in inner else ()
+    full = [x for x in terms if x not in inner and not isinstance(x.op, Unslice)]
+    parts = [(x.operands[0], x.op.place) for x in terms if isinstance(x.op, Unslice)]
+    return [
+        _into(full[0], whole) if full else fill(node, 0),
+        *(_into(x, whole, np.add) for x in full[1:]),
+        *(_into(x, whole.through(place, x.shape), np.add) for x, place in parts),
+    ]
+
+
+def _repeatable(graph: Graph, views: dict[Tensor, View]) -> set[Tensor]:
+    """The large nodes that follow in a few cheap operations from little more memory than they would fill."""
+    found: dict[Tensor, tuple[set[Tensor], set[Tensor]]] = {}  # the operations, and the buffers that they start from
+    for node in graph.nodes:
+        if node.nbytes >= LARGE_BYTES and arithmetic.is_cheap(node) and _is_native(node) and arithmetic.has_code(node):
+            operations, buffers = {node}, set()
+            for x in node.operands:
+                more = found[x] if x in found and x.shape == node.shape else (set(), {views[x].base})
+                operations, buffers = operations | more[0], buffers | more[1]
+            if len(operations) <= MAX_REPEATED and sum(x.nbytes for x in buffers) < 1.5 * node.nbytes:
+                found[node] = operations, buffers
+    return set(found)
+
+
 def _steps_of(node: Tensor, views: dict[Tensor, View]) -> list[Step]:
     """The steps that store `node`. Its loops do not yet say how they get their operands."""
     whole, operands = View.of(node), [views[x] for x in node.operands]
     if not _is_native(node):
         return [Callback(node, operands)]
-
-    def into(x: Tensor, place: Any, combine: np.ufunc | None = None) -> Loop:
-        return Loop(x.shape, [Store(x, place, combine)])
-
     x = node.operands[0]
     match node.op:
         case Reduce() as op:
             place = whole.reshape(op.kept(x.shape))
             assert place is not None
-            return [fill(node, identity(op.combine, node.dtype)), into(x, place.broadcast(x.shape), op.combine)]
+            return [fill(node, identity(op.combine, node.dtype)), _into(x, place.broadcast(x.shape), op.combine)]
+        case Copy():
+            return [_into(x, whole)]
         case Unslice(place):
-            return [fill(node, 0), into(x, whole.through(place, x.shape))]
+            return [fill(node, 0), _into(x, whole.through(place, x.shape))]
         case Unwindow(place):
-            return [fill(node, 0), into(x, whole.through(place, x.shape), np.add)]
+            return [fill(node, 0), _into(x, whole.through(place, x.shape), np.add)]
         case Concatenate() as op:
             places = zip(node.operands, op.places(node.operands), strict=True)
-            return [into(part, whole.through(place, part.shape)) for part, place in places]
+            return [_into(part, whole.through(place, part.shape)) for part, place in places]
         case MatMul() if min(*x.shape[1:], node.shape[2]) < BLAS_SIDE:
             return [Kernel(node, operands)]
         case Take() | Scatter() | Pool() | Unpool() | Cumsum() if x.size and node.dtype.kind != "b":
@@ -120,6 +171,18 @@ def fuse(graph: Graph, views: dict[Tensor, View]) -> list[Step]:
         for operand in operands:
             readers[views[operand].base].append((index, operand))
 
+    def hosts(node: Tensor) -> set[int]:
+        """The loops that could compute the node for themselves."""
+        if not (_is_native(node) and arithmetic.has_code(node)):
+            return set()
+        direct = {i for i, _ in readers[node]} - {i for i, through in readers[node] if through is not node}
+        roomy = (i for i in direct if i in loops_at and len(loops_at[i].nodes) < MAX_FUSED)
+        return {i for i in roomy if loops_at[i].shape == node.shape}
+
+    uses = Counter(itertools.chain(graph.outputs, *(node.operands for node in graph.nodes)))
+    sums, repeatable = _sums_of_parts(graph), _repeatable(graph, views)
+    inner_sums = {node for node in sums if uses[node] == 1}
+    loops_at: dict[int, Loop] = {}
     picked: dict[Tensor, dict[int, Tensor]] = defaultdict(dict)
     for node in reversed(graph.nodes):
         if node in picked:
@@ -133,22 +196,19 @@ def fuse(graph: Graph, views: dict[Tensor, View]) -> list[Step]:
         if isinstance(node.op, Pick):
             picked[node.operands[0]][node.op.index] = node
             continue
-        first = max(index for index, _ in readers[node])
-        loop = steps[first] if first >= 0 else None
-        if (
-            isinstance(loop, Loop)
-            and len(loop.nodes) < MAX_FUSED
-            and _is_native(node)
-            and arithmetic.has_code(node)
-            and node.shape == loop.shape
-            and all(through is node for index, through in readers[node] if index == first)
-        ):
-            loop.nodes.append(node)
-            if any(index != first for index, _ in readers[node]):
-                loop.stores.append(Store(node, View.of(node)))
-            read(first, node.operands)
+        loops = sorted(hosts(node), reverse=True) if node not in sums else []
+        reading = {index for index, _ in readers[node]}
+        if loops and loops[0] == max(reading):
+            loops = loops if node in repeatable and len(loops) == len(reading) else loops[:1]
+            for index in loops:
+                loops_at[index].nodes.append(node)
+                read(index, node.operands)
+            if len(loops) < len(reading):
+                loops_at[loops[0]].stores.append(Store(node, View.of(node)))
             continue
-        for step in reversed(_steps_of(node, views)):
+        for step in reversed(_add_parts(node, inner_sums) if node in sums else _steps_of(node, views)):
+            if isinstance(step, Loop):
+                loops_at[len(steps)] = step
             steps.append(step)
             if not (isinstance(step, Loop) and step.loads):
                 stored = isinstance(step, Loop) and not step.nodes

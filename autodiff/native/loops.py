@@ -16,6 +16,7 @@ from autodiff.ops.base import CONSTANT
 from autodiff.tensor import Shape, Tensor
 
 SHORT_BODY = 6  # nodes. Such a body takes several vectors at once, to hide the latency of its sums
+NEAR = 4  # elements
 
 
 class Store(NamedTuple):
@@ -80,7 +81,8 @@ class Loop:
         widest = max((x.dtype for x in [*self.nodes, *self.loads]), key=lambda dtype: dtype.itemsize)
         lanes = min(host().lanes(widest), 16)
         *outer, inner = order_axes(self.shape, self.reads + self.writes, lanes)
-        if len(self.nodes) <= SHORT_BODY and inner.size >= 4 * lanes and set(inner.strides) <= {0, 1}:
+        is_short = len(self.nodes) <= SHORT_BODY and all(map(arithmetic.is_cheap, self.nodes))
+        if is_short and inner.size >= 4 * lanes and set(inner.strides) <= {0, 1}:
             lanes *= 4
         loaded = [node for node, view in self.loads.items() if not is_literal(view)]
         fixed = {x: literal(f, v.base.value.item(), x.dtype) for x, v in self.loads.items() if is_literal(v)}
@@ -106,9 +108,7 @@ class Loop:
                 for start, width in f.chunks(inner.size, lanes):
                     at = list(zip(_advance(starts, [inner], [start]), inner.strides, strict=True))
                     values = {node: value.splat(width) for node, value in fixed.items()}
-                    values |= {
-                        x: p.load(width, step) for x, (p, step) in zip(loaded, at, strict=False) if x not in fixed
-                    }
+                    values |= {x: _load(*where, width) for x, where in zip(loaded, at, strict=False) if x not in fixed}
                     self._compute(values, fault)
                     for store, (pointer, stride) in zip(self.stores, at[target:], strict=True):
                         value = values[store.node]
@@ -117,13 +117,21 @@ class Loop:
                         elif folds:
                             total.set(combine(total.get(), value.resize(total.initial.lanes, neutral)))
                         else:
-                            pointer.store(combine(pointer.load(width, stride), value), stride)
+                            pointer.store(combine(_load(pointer, stride, width), value), stride)
             if folds:
                 row[target][0] = combine(row[target][0], total.get().fold(combine, neutral))
 
     def _compute(self, values: dict[Tensor, Value], fault: Pointer) -> None:
         for node in self.nodes:
             values[node] = arithmetic.compute(node, [values[x] for x in node.operands], fault)
+
+
+def _load(pointer: Pointer, stride: int, lanes: int) -> Value:
+    """Elements that lie close together are loaded with those between, and then picked out."""
+    if lanes == 1 or stride == 1 or not 0 < abs(stride) <= NEAR:
+        return pointer.load(lanes, stride)
+    lowest = min(0, stride * (lanes - 1))
+    return (pointer + lowest).load(abs(stride) * (lanes - 1) + 1).shuffle([i * stride - lowest for i in range(lanes)])
 
 
 def _advance(pointers: Sequence[Pointer], axes: Sequence[Axis], position: Sequence[Index]) -> list[Pointer]:

@@ -9,7 +9,7 @@ from autodiff.native.arithmetic import is_native
 from autodiff.native.views import VIEWING, View
 from autodiff.ops.base import CONSTANT, Op, Type, as_tensor
 from autodiff.ops.contract import Contract
-from autodiff.ops.elementwise import Copy, Relu, Sigmoid, Softplus, StopGradient
+from autodiff.ops.elementwise import Copy, Logaddexp, Relu, Sigmoid, Softplus, StopGradient
 from autodiff.ops.gather import Pool, Scatter, Take, Unpool
 from autodiff.ops.linalg import OnMatrices
 from autodiff.ops.ordered import Cumsum
@@ -50,6 +50,8 @@ def _expand(graph: Graph) -> Graph:
                 new.setdefault(node, node)
             elif isinstance(node.op, Contract):
                 new[node] = node.op.by_matmul(operands[0], operands[1], _product)
+            elif isinstance(node.op, Logaddexp):
+                new[node] = node.op.expand(operands[0], operands[1])
             else:
                 new[node] = as_tensor((node.op.evaluate if isinstance(node.op, COMPOSED) else node.op)(*operands))
         return [new[node] for node in graph.outputs]

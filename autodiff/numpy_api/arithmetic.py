@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.ops.base import as_array, promotes_as
-from autodiff.ops.elementwise import UFUNCS, Copy, Softplus, Ufunc, Where, cast
+from autodiff.ops.elementwise import UFUNCS, Copy, Logaddexp, Ufunc, Where, cast
 from autodiff.tensor import Array
 
 POWER = Ufunc("power")
@@ -68,14 +68,6 @@ def round_to(x: Array, decimals: int = 0) -> Array:
         return x
     scale = 10.0 ** abs(decimals)
     return cast(np.rint(x * scale) / scale if decimals >= 0 else np.rint(x / scale) * scale, x.dtype)
-
-
-def logaddexp(x: Array, y: Array) -> Array:
-    """Either way round it is the same analytic function, so the choice makes no kink."""
-    x, y = map(inexact, promote(x, y))
-    high, low = np.where(first := x >= y, x, y), np.where(first, y, x)
-    infinite = np.isinf(high) & (high == low)
-    return high + Softplus()(np.where(infinite, 0, low) - np.where(infinite, 0, high))
 
 
 def sinc(x: Array) -> Array:
@@ -141,7 +133,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.fmax: lambda x, y: np.maximum(np.where(np.isnan(x), y, x), np.where(np.isnan(y), x, y)),
     np.fmin: lambda x, y: np.minimum(np.where(np.isnan(x), y, x), np.where(np.isnan(y), x, y)),
     np.heaviside: lambda x, at_zero: np.where(np.equal(x, 0), at_zero, np.maximum(np.sign(inexact(x)), 0)),
-    np.logaddexp: logaddexp,
+    np.logaddexp: lambda x, y: Logaddexp()(*map(inexact, promote(x, y))),
     np.nan_to_num: nan_to_num,
     np.polyval: polyval,
     np.greater: lambda x, y: np.less(y, x),

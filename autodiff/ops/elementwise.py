@@ -280,6 +280,26 @@ class Softplus(Elementwise):
         return cotangent * Sigmoid()(x)
 
 
+def _gap(x: Array, y: Array) -> Array:
+    """`x - y`, but 0 between equal infinities."""
+    return np.where((x == y) & np.isinf(x), 0, x - y)
+
+
+@dataclass(frozen=True)
+class Logaddexp(Elementwise):
+    """Of operands of one dtype. Composed from stable parts, it would have a kink where they are equal."""
+
+    def evaluate(self, x: Array, y: Array) -> Array:
+        return np.logaddexp(x, y)
+
+    def expand(self, x: Array, y: Array) -> Array:
+        gap, first = _gap(x, y), x >= y
+        return np.where(first, x, y) + np.log1p(np.exp(np.where(first, -gap, gap)))
+
+    def partial(self, position: int, cotangent: Array, result: Array, x: Array, y: Array) -> Array:
+        return cotangent * Sigmoid()(_gap(y, x) if position else _gap(x, y))
+
+
 @dataclass(frozen=True)
 class Sigmoid(Elementwise):
     def evaluate(self, x: Array) -> Array:

@@ -12,7 +12,7 @@ from autodiff.ops.contract import Contract
 from autodiff.ops.elementwise import Copy, Elementwise, Ufunc
 from autodiff.ops.packed import Packed
 from autodiff.ops.reduce import Sum
-from autodiff.ops.shape import Broadcast, Reshape, Transpose, broadcast, reshape, transpose
+from autodiff.ops.shape import Broadcast, Reshape, Transpose, Unslice, broadcast, reshape, transpose
 from autodiff.tensor import Array, Tensor
 from autodiff.transforms import reorder
 from autodiff.transforms.expand import with_bodies
@@ -31,6 +31,9 @@ def _elementwise(node: Tensor) -> Array | None:
     if any(isinstance(x.op, Broadcast) for x in node.operands):  # compute first, repeat afterwards
         sources = [plain(x.operands[0] if isinstance(x.op, Broadcast) else x) for x in node.operands]
         return Broadcast(node.shape)(as_tensor(node.op(*sources)))
+    first, last = node.operands[0], node.operands[-1]
+    if node.op.name == "add" and isinstance(first.op, Unslice) and first.op == last.op:  # add first, pad afterwards
+        return first.op(first.operands[0] + last.operands[0])
     if isinstance(node.op, Ufunc) and node.op.function in NEUTRAL:
         neutral, positions = NEUTRAL[node.op.function]
         return next((node.operands[1 - i] for i in positions if _is_literal(node.operands[i], neutral)), None)

@@ -6,6 +6,7 @@ import pytest
 import autodiff as ad
 from autodiff.native import Program, compile_graph, jit
 
+pytestmark = pytest.mark.usefixtures("each_width")
 RNG = np.random.default_rng(0)
 
 
@@ -23,7 +24,7 @@ def agrees(function, *args, tolerance=2e-5):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh"])
+@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "sin", "cos"])
 def test_elementary_functions_are_within_four_ulps(name, dtype):
     info = np.finfo(dtype)
     sizes = np.concatenate([np.geomspace(info.smallest_subnormal, info.max / 2, 4000), RNG.uniform(0, 750, 4000)])
@@ -44,6 +45,14 @@ def test_products_of_any_layout(m, k, n, dtype):
 
     shapes = [(m, k), (k, m), (k, n), (n, k)]
     agrees(products, *(normal(*shape, dtype=dtype) for shape in shapes), tolerance=2000 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_small_matrices(dtype):
+    def factors(a, b):
+        return np.linalg.solve(a, b), np.linalg.slogdet(a), np.linalg.cholesky(a @ a.mT)
+
+    agrees(factors, normal(2, 19, 19, dtype=dtype) / 9 + np.eye(19, dtype=dtype), normal(2, 19, 35, dtype=dtype))
 
 
 def test_stacked_and_very_large_products():
