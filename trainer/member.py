@@ -75,6 +75,8 @@ class Member:
             self.memory, self._service = Memory(job, seat.host, segment), None
         self.memory.speed_up()
         self._data = {split: (rows.open(), len(rows)) for split, rows in data.items()}
+        if seat.worker is not None and job.total_steps - job.first_step >= job.order.steps_per_epoch:
+            parts.warm(self._data["train"][0])
         if self._service and data:
             self._service.data = self._data["train"][0]
         self._peers = Peers(self.memory, seat, addresses, secret) if len(addresses) > 1 else None
@@ -106,6 +108,5 @@ class Member:
     def leave(self) -> None:
         """Gives up the seat and its memory."""
         self.abort()
-        vars(self).clear()
-        self.__init__()  # type: ignore[misc]
+        self.__dict__ = vars(Member())
         gc.collect()

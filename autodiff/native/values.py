@@ -198,6 +198,9 @@ class Pointer:
     def to(self, dtype: Any) -> Pointer:
         return Pointer(self.f, self.text, dtype)
 
+    def address(self) -> Value:
+        return Value(self.f, self.f.assign(f"ptrtoint {self} to i64"), INDEX)
+
     def follow(self, dtype: Any = BYTE) -> Pointer:
         """The pointer that is stored here."""
         return Pointer(self.f, self.f.assign(f"load ptr, {self}"), dtype)

@@ -51,8 +51,10 @@ class Loop:
     def __init__(self, memory: Memory, seat: Seat, worker: Worker | None, peers: Peers | None):
         self.memory, self.job, self.seat, self.worker, self.peers = memory, memory.job, seat, worker, peers
         self.sharding = self.job.sharding
-        neighbours = sum(other.host == seat.host for other in self.sharding.seats)
-        self.signals = signals.Signals(memory.counters, neighbours > usable_cores())
+        # Between hosts, what is waited for comes through threads, which need the core.
+        may_spin = len(self.sharding.hosts) == 1 and len(self.sharding.seats) <= usable_cores()
+        place = self.sharding.seats.index(seat) if may_spin else None
+        self.signals = signals.Signals(memory.counters, memory.cores, place)
         self.log = zeros((MAX_STRETCH, 4), np.float64)  # a row for each step of the stretch
         width = self.job.optimizer.coefficients(np.arange(1), 1).shape[1]
         self.coefficients = zeros((MAX_STRETCH, width), self.job.model.dtype)

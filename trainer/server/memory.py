@@ -21,6 +21,7 @@ def _spec(job: Job, host: int) -> dict[tuple[str, object], tuple[Shape, np.dtype
     for kind in job.kinds:
         spec["dense", kind] = (sharding.dense_size,), dtype
     spec["counters", None] = (counter_count(sharding), SPACING), INDEX
+    spec["cores", None] = (len(sharding.seats),), np.dtype(np.int32)
     spec["norms", None] = (sharding.shards, SPACING), np.dtype(np.float64)
     spec["totals", None] = (sources, SPACING), dtype
     spec["counts", None] = (sources, len(lookups) + SPACING), INDEX
@@ -49,7 +50,7 @@ class Memory:
             return {key: array for (family, key), array in arrays.items() if family == name}
 
         self.dense, self.tables = group("dense"), group("tables")  # by kind; by kind and table
-        self.counters, self.norms = arrays["counters", None], arrays["norms", None]
+        self.counters, self.cores, self.norms = (arrays[name, None] for name in ("counters", "cores", "norms"))
         self.totals, self.gradients = arrays["totals", None], arrays["gradients", None]  # by source, as are the rest
         self.counts = arrays["counts", None]  # of each lookup's ids
         self.ids, self.updates = list(group("ids").values()), list(group("updates").values())  # by lookup first

@@ -1,6 +1,8 @@
 """Counters in shared memory that only rise. Generated code signals on them, waits for them and locks with them."""
 
 import contextlib
+import platform
+import sys
 import time
 from collections.abc import Iterator
 
@@ -16,7 +18,11 @@ COMPUTED, MEASURED, UPDATED = 1, 2, 3  # sync: gradients, norms and shards' upda
 RECEIVED, HEARD, REFRESHED = 4, 5, 6  # sync: the same, from other hosts
 CLAIMED, FINISHED, CLOCK = 7, 8, 9  # async: batches taken and applied, and a lock on these two
 PER_PROCESS = 11  # from here on, a lock and a version for each shard, and what each worker has seen
-SPIN_NANOSECONDS, YIELD_NANOSECONDS, LONGEST_SLEEP_MICROSECONDS = 50_000, 2_000_000, 2_000
+SLEEPERS = 1  # the word after a counter
+SPIN_NANOSECONDS = 1_000_000  # well above what waking costs, or one sleep would lead to the next
+NAP_NANOSECONDS = 20_000_000  # after which a sleeper looks at ABORT
+FUTEX = {"x86_64": 202, "aarch64": 98}.get(platform.machine()) if sys.platform == "linux" else None  # the system call
+FUTEX_WAIT_BITSET, FUTEX_WAKE_BITSET = 9, 10
 
 
 def counter_count(sharding: Sharding) -> int:
@@ -42,16 +48,25 @@ def nanoseconds(f: Function) -> Value:
 
 
 class Signals:
-    """`crowded` says that the host has more processes than cores, so that spinning would hold up what it waits for."""
+    """`cores` has the core that each of the host's processes last waited on, and this one is at `place` in it.
 
-    def __init__(self, counters: np.ndarray, crowded: bool):
-        self.counters, self.crowded = counters, crowded
+    With no place, a process never spins.
+    """
+
+    def __init__(self, counters: np.ndarray, cores: np.ndarray, place: int | None):
+        self.counters, self.cores, self.place = counters, cores, place
 
     def at(self, f: Function, counter: Index) -> Pointer:
         return f.address(self.counters) + counter * self.counters.shape[1]
 
     def signal(self, f: Function, counter: Index) -> Value:
-        return self.at(f, counter).atomic("add", 1)
+        """Adds one, and returns what was there."""
+        place = self.at(f, counter)
+        before = place.atomic("add", 1)
+        if FUTEX:
+            with f.when((place + SLEEPERS).acquire() != 0):
+                _futex(place, FUTEX_WAKE_BITSET, 2**31 - 1, 0, before + 1)
+        return before
 
     def abort_if(self, condition: Value) -> None:
         with condition.f.when(condition):
@@ -75,16 +90,44 @@ class Signals:
         self.signal(f, lock + 1)
 
     def _wait(self, f: Function, counter: Pointer, target: Value) -> None:
-        """Spins, then gives way to other processes, then sleeps for longer and longer."""
+        """Spins, then sleeps. Yielding instead would hand a whole time slice to any other busy program."""
         start = nanoseconds(f)
-        spin, give_way = (0, SPIN_NANOSECONDS) if self.crowded else (SPIN_NANOSECONDS, YIELD_NANOSECONDS)
+        spin = 0 if self.place is None else self._shares_core(f, self.place).select(0, SPIN_NANOSECONDS)
         with f.repeat() as proceed:
-            proceed((counter.acquire() < target) & (self.at(f, ABORT).acquire() == 0))
-            waited = nanoseconds(f) - start
-            with f.when((waited >= spin) & (waited < give_way)):
-                f.call("sched_yield")
-            with f.when(waited >= give_way):
-                f.call("usleep", minimum(waited // 16_000, LONGEST_SLEEP_MICROSECONDS).astype(np.uint32))
+            seen = counter.acquire()
+            proceed((seen < target) & (self.at(f, ABORT).acquire() == 0))
+            now = nanoseconds(f)
+            with f.when(now - start >= spin):
+                _sleep(counter, seen, target, now, now - start)
+
+    def _shares_core(self, f: Function, place: int) -> Value:
+        """If it does, spinning would hold up what it waits for."""
+        if sys.platform != "linux":
+            return literal(f, False, bool)
+        cores, sharing = f.address(self.cores), f.variable(0)
+        core = f.call("sched_getcpu", returns=literal(f, 0, np.int32)) + 1
+        with f.when(cores[place] != core):
+            cores[place] = core
+        for other in f.range(len(self.cores)):
+            sharing.set(sharing.get() + (cores[other] == core).astype(INDEX))
+        return sharing.get() > 1
+
+
+def _sleep(counter: Pointer, seen: Value, target: Value, now: Value, waited: Value) -> None:
+    f = counter.f
+    if not FUTEX:
+        f.call("usleep", (minimum(waited // 16, NAP_NANOSECONDS) // 1000).astype(np.uint32))
+        return
+    deadline, until = f.stack(INDEX, 2), now + NAP_NANOSECONDS
+    deadline[0], deadline[1] = until // 1_000_000_000, until % 1_000_000_000
+    (counter + SLEEPERS).atomic("add", 1)
+    _futex(counter, FUTEX_WAIT_BITSET, seen & 0xFFFFFFFF, deadline.address(), target)
+    (counter + SLEEPERS).atomic("sub", 1)
+
+
+def _futex(counter: Pointer, operation: int, value: Index, deadline: Index, target: Value) -> None:
+    """Each target has its bit, so that a signal wakes only those who wait for the number that it reaches."""
+    counter.f.call("syscall", FUTEX, counter, operation, value, deadline, 0, 1 << (target & 31))
 
 
 @contextlib.contextmanager

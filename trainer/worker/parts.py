@@ -1,9 +1,11 @@
 """Some of the rows of a data set, for a host that has no file of them."""
 
+import mmap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import psutil
 
 from trainer.data.rows import Bags, Rows
 from trainer.links.segment import Segment, Spec
@@ -19,6 +21,13 @@ def from_leaves(arrays: Sequence[np.ndarray]) -> Rows:
     numbers, categories, target, *rest = arrays
     bags = {str(i): Bags(*rest[i : i + 3]) for i in range(0, len(rest) - 2, 3)}
     return Rows(numbers, categories, bags, target, rest[-1] if len(rest) % 3 else None)
+
+
+def warm(rows: Rows) -> None:
+    """Reads mapped rows in order, if memory can keep them. Shuffled steps would fault them in a page at a time."""
+    if sum(array.nbytes for array in leaves(rows)) < psutil.virtual_memory().available / 4:
+        for array in leaves(rows):
+            array.reshape(-1).view(np.uint8)[:: mmap.PAGESIZE].sum()
 
 
 def take(rows: Rows, ids: np.ndarray) -> Rows:
