@@ -73,6 +73,14 @@ def test_any_finite_values_are_drawn_inside_the_chart(values):
     assert all(charts.TOP <= height <= charts.HEIGHT - charts.BOTTOM for height in heights)
 
 
+def test_only_the_first_steps_may_fall_off_the_scale():
+    def drawn(points):
+        return charts.lines([charts.Line("line", 0, points)]).rpartition(' d="M')[2].count("L") + 1
+
+    assert drawn([(1, 50), (500, 2), (1000, 1)]) == 2
+    assert drawn([(1, 50), (500, 2), (1000, 90)]) == drawn([(1, 1), (500, 2), (1000, 3)]) == 3
+
+
 @pytest.mark.slow
 def test_a_real_browser_builds_the_same_page(folder):
     chromium = shutil.which("chromium") or pytest.skip("Chromium is not installed")

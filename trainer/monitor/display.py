@@ -24,6 +24,7 @@ class Lines:
             case events.Recovering():
                 self.print(f"Restart {event.restarts}: {event.cause}")
             case events.Started(step=step):
+                self._printed_at = time.monotonic() - LINE_SECONDS + 1  # the very first steps say little of the speed
                 workers = self._state.workers
                 self.print(
                     f"Training on {workers} worker{'s' * (workers != 1)}, "

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 COLOURS = ("#2563eb", "#ea580c", "#16a34a", "#9333ea", "#dc2626", "#0891b2", "#ca8a04", "#db2777", "#64748b", "#65a30d")
 WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 440, 220, 52, 18, 8, 36
+EARLY = 0.02  # of the steps
 
 
 class Line(NamedTuple):
@@ -24,7 +25,7 @@ def swatch(index: int) -> str:
 
 
 def legend(labels: Sequence[str]) -> str:
-    return "".join(f"<span>{swatch(index)}{escape(label)}</span>" for index, label in enumerate(labels))
+    return "".join(f'<span class="key">{swatch(index)}{escape(label)}</span>' for index, label in enumerate(labels))
 
 
 def figure(title: str, content: str, key: str = "") -> str:
@@ -36,6 +37,11 @@ def lines(series: Sequence[Line], marks: Sequence[float] = (), *, from_zero: boo
     drawn = [(line, [(x, y) for x, y in line.points if y is not None]) for line in series]
     if not (points := [point for _, own in drawn for point in own]):
         return ""
+    last_step = max(1, *(x for x, _ in points), *marks)
+    if not from_zero:  # the first steps' values are often so high that the rest would look flat
+        ceiling = max((y for x, y in points if x >= EARLY * last_step), default=math.inf)
+        drawn = [(line, [(x, y) for x, y in own if y <= ceiling]) for line, own in drawn]
+        points = [point for _, own in drawn for point in own]
     low, high = min(y for _, y in points), max(y for _, y in points)
     logarithmic = not from_zero and low > 0 and high > 100 * low
     if logarithmic:
@@ -44,7 +50,6 @@ def lines(series: Sequence[Line], marks: Sequence[float] = (), *, from_zero: boo
         y_ticks = [float(f"1e{min(power, 308)}") for power in range(first, last + stride, stride)]
     else:
         y_ticks = _ticks(min(low, 0) if from_zero else low, high)
-    last_step = max(1, *(x for x, _ in points), *marks)
     scale = math.log10 if logarithmic else float
 
     def across(x: float) -> str:

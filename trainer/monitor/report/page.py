@@ -1,6 +1,7 @@
 """The layout of the report."""
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from html import escape
 from importlib import resources
@@ -20,7 +21,8 @@ Points = list[tuple[float, float | None]]
 def render(folders: Sequence[Path]) -> str:
     runs = [record for folder in folders for record in read(folder)]
     labels = _labels(runs)
-    title = escape(runs[0].status["name"] if len(runs) == 1 else f"{len(runs)} runs")
+    where = f" in {folders[0].absolute().name}" * (len(folders) == 1)
+    title = escape(runs[0].status["name"] if len(runs) == 1 else f"{len(runs)} runs{where}")
     if len(runs) == 1:
         body = f"<section>{_curves(runs, labels)}{_times(runs[0])}</section>{_details(runs[0])}"
     else:
@@ -42,7 +44,7 @@ def _labels(runs: list[Record]) -> list[str]:
     keys = dict.fromkeys(key for each in settings for key in each if key not in OWN_TO_EACH_RUN)
     varying = [key for key in keys if any(each.get(key) != settings[0].get(key) for each in settings)]
     return [
-        "  ".join([run.folder.absolute().name, *(f"{key}={own.get(key)}" for key in varying if len(varying) <= 4)])
+        " · ".join([run.folder.absolute().name, *(f"{key}={own.get(key)}" for key in varying if len(varying) <= 4)])
         for run, own in zip(runs, settings, strict=True)
     ]
 
@@ -52,7 +54,7 @@ def _overview(runs: list[Record], labels: list[str]) -> str:
     for run in runs:
         parts = run.summary.get("metrics") or {"validation": run.status["validation"]}
         shown = [part for part in ("validation", "test") if parts.get(part)] or ["train"]
-        scores.append({f"{part} {name}": value for part in shown for name, value in (parts.get(part) or {}).items()})
+        scores.append({f"{part} {_metric(name)}": x for part in shown for name, x in (parts.get(part) or {}).items()})
     names = list(dict.fromkeys(name for each in scores for name in each))
     rows = []
     for index, (run, label, own) in enumerate(zip(runs, labels, scores, strict=True)):
@@ -86,7 +88,7 @@ def _curves(runs: list[Record], labels: list[str]) -> str:
     return "".join(
         [
             loss,
-            *(chart(f"Validation {name}", validation(name)) for name in metrics),
+            *(chart(f"Validation {_metric(name)}", validation(name)) for name in metrics),
             chart("Rows per second", _throughput, from_zero=True),
             chart("Learning rate", progress("learning_rate"), from_zero=True),
             chart("Gradient norm", progress("gradient_norm")),
@@ -103,15 +105,32 @@ def _throughput(run: Record) -> Points:
     ]
 
 
-def _times(run: Record) -> str:
-    if not run.progress:
+def _phases(workers: list[dict[str, float]]) -> str:
+    if not (total := sum(sum(each.values()) for each in workers)):
         return ""
-    workers, ages = run.progress[-1]["worker_seconds"], run.progress[-1]["staleness"]
-    phases = [(f"worker {n}", list(each.values()), duration(sum(each.values()))) for n, each in enumerate(workers)]
-    total = sum(ages.values())
-    shares = [(f"{age} updates old", [ages[age]], f"{ages[age] / total:.1%}") for age in sorted(ages, key=int)]
-    key = charts.legend(list(workers[0]) if workers else [])
-    return charts.figure("Time by phase", charts.bars(phases), key) + charts.figure("Staleness", charts.bars(shares))
+    rows = [(f"worker {n}", list(each.values()), duration(sum(each.values()))) for n, each in enumerate(workers)]
+    key = charts.legend([f"{phase} {sum(each[phase] for each in workers) / total:.0%}" for phase in workers[0]])
+    return charts.figure("Time by phase", f"{charts.bars(rows)}<p>{key}</p>")
+
+
+def _staleness(ages: dict[str, int]) -> str:
+    """In ranges that double, as in Prometheus's histogram."""
+    counts: Counter[int] = Counter()
+    for age, count in ages.items():
+        counts[1 << (int(age) - 1).bit_length() if int(age) else 0] += count
+    rows = [
+        (f"{most // 2 + 1} to {most}" if most > 2 else str(most), [count], f"{count / counts.total():.1%}")
+        for most, count in sorted(counts.items())
+    ]
+    return charts.figure("Staleness", charts.bars(rows), '<span class="key">in updates</span>')
+
+
+def _times(run: Record) -> str:
+    return "".join(_phases(last["worker_seconds"]) + _staleness(last["staleness"]) for last in run.progress[-1:])
+
+
+def _metric(name: str) -> str:
+    return name.upper() if name in ("auc", "rmse", "mae", "r2") else name.replace("_", " ")
 
 
 def _details(run: Record) -> str:
