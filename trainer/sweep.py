@@ -21,15 +21,9 @@ from trainer.monitor.wording import number
 
 FORMAT = 1
 MAX_TRIALS = 1000
-SIGNS = {
-    "loss": 1,
-    "rmse": 1,
-    "mae": 1,
-    "accuracy": -1,
-    "auc": -1,
-    "average_precision": -1,
-    "r2": -1,
-}  # -1: more is better
+MAX_JOBS = 24  # side by side: their controllers all run on the head
+# -1 where more is better.
+SIGNS = {"loss": 1, "rmse": 1, "mae": 1, "accuracy": -1, "auc": -1, "average_precision": -1, "r2": -1}
 
 
 @dataclass
@@ -136,22 +130,28 @@ def _here(trials: list[Trial], by: str) -> None:
 
 
 def _as_jobs(trials: list[Trial], url: str, in_place: bool, by: str) -> None:
-    """Side by side, as far as they fit. Ctrl-C stops them all."""
-    from trainer.cluster.jobs.client import Jobs
+    """Side by side, as far as they fit. Few are left waiting, since each takes memory on the head."""
+    from trainer.cluster.jobs.client import POLL_SECONDS, Jobs
 
     client = Jobs(url)
-    jobs = client.submit([trial.config.model_copy(update={"output": None}) for trial in trials], in_place=in_place)
-    print(f"Submitted {len(jobs)} jobs to {url}.", file=sys.stderr)
+    configs = [trial.config.model_copy(update={"output": None}) for trial in trials]
+    unsubmitted = zip(client.submit_lazily(configs, in_place=in_place), trials, strict=True)
+    most, submitted = min(client.gateway.cpus(), MAX_JOBS) + 1, dict[str, Trial]()
+    print(f"Running {len(trials)} jobs on {url}.", file=sys.stderr)
     try:
-        for trial, job in zip(trials, jobs, strict=True):
-            status = client.wait(job)
-            trial.state, trial.error = status["state"], status["error"]
-            if status["step"]:
-                client.fetch(job, trial.folder)
-            _conclude(trial, len(trials), by)
-    except KeyboardInterrupt:
-        client.stop(jobs[::-1])
-        raise
+        while True:
+            submitted.update(itertools.islice(unsubmitted, most - len(submitted)))
+            if not submitted:
+                return
+            time.sleep(POLL_SECONDS)
+            for job in [job for job in submitted if client.has_ended(job)]:
+                trial, status = submitted.pop(job), client.status(job)
+                trial.state, trial.error = status["state"], status["error"]
+                if status["step"]:
+                    client.fetch(job, trial.folder)
+                _conclude(trial, len(trials), by)
+    finally:  # after Ctrl-C or a mistake, nobody would collect them
+        client.stop(list(submitted)[::-1])
 
 
 def _conclude(trial: Trial, count: int, by: str) -> None:

@@ -23,18 +23,24 @@ def shardgrad(*arguments):
     return subprocess.run([sys.executable, "-m", "trainer", *arguments], check=True, capture_output=True, text=True)
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        if time.monotonic() > deadline:
-            sys.exit("A job took no step within two minutes.")
-        time.sleep(0.01)
+def seconds_until(has_stepped, start, client, job):
+    """Returns once the job has also ended, so that the next has the cluster to itself."""
+    seconds = None
+    while seconds is None or not client.get_job_status(job).is_terminal():
+        ended = client.get_job_status(job).is_terminal()
+        for _ in range(50):
+            if seconds is None and has_stepped():
+                seconds = time.perf_counter() - start
+            time.sleep(0.01)
+        if seconds is None and (ended or time.perf_counter() > start + 60):
+            sys.exit(f"A job took no step:\n{client.get_job_logs(job)}")
+    return seconds
 
 
-def write_job(folder, seed):
+def write_job(folder, seed, rows=2000):
     """New rows each time, so that no cache of encoded data helps."""
     folder.mkdir()
-    x = np.random.default_rng(seed).normal(size=(2000, 20))
+    x = np.random.default_rng(seed).normal(size=(rows, 20))
     header = ",".join([*(f"x{n}" for n in range(20)), "y"])
     np.savetxt(folder / "rows.csv", np.c_[x, x.sum(1) > 0], "%.4g", ",", header=header, comments="")
     shutil.copy(Path(__file__).with_name("ray_train_job.py"), folder)
@@ -48,22 +54,16 @@ def write_job(folder, seed):
     (folder / "job.yaml").write_text(json.dumps(config))
 
 
-def ours(folder):
+def ours(folder, client):
     timeline, start = folder.with_suffix(".run") / "timeline.jsonl", time.perf_counter()
     job = shardgrad("submit", str(folder / "job.yaml"), f"output={timeline.parent}").stdout.strip()
-    wait_for(lambda: timeline.exists() and '"progress"' in timeline.read_text())
-    seconds = time.perf_counter() - start
-    shardgrad("logs", job, "-f")
-    return seconds
+    return seconds_until(lambda: timeline.exists() and '"progress"' in timeline.read_text(), start, client, job)
 
 
 def ray_train(folder, client):
     marker, start = folder.with_suffix(".stepped"), time.perf_counter()
     job = client.submit_job(entrypoint=f"python ray_train_job.py {marker}", runtime_env={"working_dir": str(folder)})
-    wait_for(marker.exists)
-    seconds = time.perf_counter() - start
-    wait_for(lambda: client.get_job_status(job).is_terminal())
-    return seconds
+    return seconds_until(marker.exists, start, client, job)
 
 
 def main(repeats):
@@ -77,7 +77,7 @@ def main(repeats):
             client, times = JobSubmissionClient(url), {"shardgrad": [], "Ray Train": []}
             for seed in range(repeats):
                 write_job(folder := Path(scratch, f"job{seed}"), seed)
-                times["shardgrad"].append(ours(folder))
+                times["shardgrad"].append(ours(folder, client))
                 times["Ray Train"].append(ray_train(folder, client))
         finally:
             shardgrad("down")

@@ -62,6 +62,12 @@ def test_init_writes_a_config_that_check_accepts(command, folder):
     assert not (folder / "runs").exists()
 
 
+def test_init_takes_names_for_a_file_with_no_header(command, folder):
+    (folder / "bare.csv").write_text((folder / "churn.csv").read_text().partition("\n")[2])
+    starter = command("init", "bare.csv", "--target", "d", "data.columns=[a,b,c,d]").out
+    assert yaml.safe_load(starter)["data"]["columns"] == list("abcd")
+
+
 def test_graph_draws_the_loss(command, folder):
     command("graph", "churn.yaml", "-o", "loss.svg")
     assert len(list(ElementTree.parse(folder / "loss.svg").iter("{http://www.w3.org/2000/svg}text"))) > 10
@@ -112,9 +118,8 @@ def test_a_sweeps_values_stay_as_typed():
 
 
 def test_help_and_a_config_error_import_nothing_heavy(folder):
-    program = (
-        "import sys, trainer.cli as c; c.main(['--help']); c.main(['train', 'churn.yaml', 'x=1']); print(*sys.modules)"
-    )
+    commands = ["--help", *(f"{verb} churn.yaml x=[1,2]" for verb in ("train", "check", "submit", "sweep"))]
+    program = f"import sys, trainer.cli as c; [c.main(each.split()) for each in {commands}]; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program], cwd=folder, text=True).splitlines()[-1].split()
     assert not {"ray", "numpy", "pyarrow", "llvmlite"} & set(modules)
 

@@ -81,7 +81,7 @@ def test_a_client_elsewhere_submits_watches_and_fetches_and_text_stays_text(shar
     assert not [*tmp_path.rglob("pwned"), *Path(os.environ["SHARDGRAD_HOME"]).rglob("pwned")]
 
 
-def test_a_wrong_address_token_or_job_is_one_line(shardgrad, tmp_path):
+def test_a_wrong_address_token_or_job_is_one_line(shardgrad, write_churn, tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         for arguments, environment, message in [
@@ -89,6 +89,7 @@ def test_a_wrong_address_token_or_job_is_one_line(shardgrad, tmp_path):
             (["jobs", "--address", local.running()["metrics"]], {}, "not as Ray's Jobs API"),
             (["jobs"], {"RAY_AUTH_TOKEN_PATH": str(tmp_path / "none")}, "wants a token"),
             (["jobs"], {"RAY_AUTH_TOKEN": "another"}, "refused the token"),
+            (["submit", write_churn(tmp_path), "cluster.servers=2"], {}, "needs 3 CPUs"),
             *(
                 ([verb, "gone-123456"], {}, "no job 'gone-123456'")
                 for verb in ("status", "logs", "stop", "fetch", "resume")
@@ -104,7 +105,8 @@ def test_twenty_jobs_at_once_all_give_the_right_model(write_churn, tmp_path):
         load(path, [f"seed={n}", f"cluster.workers={1 + (n % 4 == 1)}", "training.precision=float64"])
         for n in range(20)
     ]
-    with connect(None, 1, {}), ThreadPoolExecutor(20) as threads:  # another Ray, which no job may mistake for its own
+    with connect(None, 1, {}) as another, ThreadPoolExecutor(20) as threads:
+        another.wait()  # a Ray that no job may mistake for its own
         jobs = list(threads.map(lambda config: Jobs().submit([config])[0], configs))
         for job in jobs:
             assert Jobs().wait(job)["state"] == "finished", "".join(Jobs().logs(job))
@@ -114,13 +116,14 @@ def test_twenty_jobs_at_once_all_give_the_right_model(write_churn, tmp_path):
         np.testing.assert_allclose(parameters(Jobs().fetch(job, tmp_path / job)), expected, atol=1e-9)
 
 
-def test_a_sweep_runs_as_jobs(shardgrad, write_churn, tmp_path):
-    result = shardgrad("sweep", write_churn(tmp_path), "optimizer.lr=[1e-4,0.5]", "output=sweep", cwd=tmp_path)
-    assert "Submitted 2 jobs" in result.stderr
-    assert [line.split()[2:] for line in result.stdout.splitlines()[1:]] == [
-        ["optimizer.lr=0.5", str(tmp_path / "sweep" / "2")],
-        ["optimizer.lr=1e-4", str(tmp_path / "sweep" / "1")],
-    ]
+def test_a_sweep_runs_as_jobs_without_flooding_the_head(shardgrad, write_churn, tmp_path):
+    rates = ["1e-4", "1e-3", "0.01", "0.5"]
+    config = write_churn(tmp_path, "swept")
+    result = shardgrad("sweep", config, f"optimizer.lr=[{','.join(rates)}]", "output=sweep", cwd=tmp_path)
+    expected = [[f"optimizer.lr={rate}", str(tmp_path / "sweep" / str(n))] for n, rate in enumerate(rates, 1)]
+    assert [line.split()[2:] for line in result.stdout.splitlines()[1:]] == expected[::-1]
+    *earlier, last = [status for status in Jobs().all() if status["name"].startswith("swept")]
+    assert last["submitted"] > min(status["updated"] for status in earlier)  # one job waits, and no more
 
 
 def test_prometheus_answers_the_dashboard_and_agrees_with_the_summaries(write_churn, tmp_path):
@@ -144,6 +147,7 @@ def test_prometheus_answers_the_dashboard_and_agrees_with_the_summaries(write_ch
     os.kill(next(each["pid"] for each in before["processes"] if each["role"] == "worker"), signal.SIGKILL)
     eventually(lambda: (now := client.status(jobs[0]))["restarts"] and now["step"] > before["step"] + 5000)
     assert [status["state"] for status in client.stop(jobs)] == ["stopped", "stopped"]
+    assert f"`shardgrad resume {jobs[0]}`" in "".join(client.logs(jobs[0]))
     assert client.wait(short)["state"] == "finished"
 
     summaries = {

@@ -24,7 +24,7 @@ def print_plan(plan: Plan) -> None:
         (
             column.name,
             column.type,
-            f"{column.missing:.1%}" if column.missing else "",
+            f"{max(column.missing, 0.001):.1%}" if column.missing else "",
             "" if column.distinct is None else f"{column.distinct:,}{'' if column.distinct_is_exact else '+'}",
             "gives the target away" if column.gives_target_away else column.left_out or "",
         )

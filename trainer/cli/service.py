@@ -102,8 +102,8 @@ def status(job: str, /, *, address: Address = None, json: Json = False) -> None:
     rows = {
         "job": job,
         "state": ": ".join(filter(None, [status["state"], status["activity"]])),
-        "step": f"{_steps(status)}, epoch {status['epoch']}",
-        "loss": number(status["loss"]),
+        "step": status["total_steps"] and f"{_steps(status)}, epoch {status['epoch']}",
+        "loss": status["loss"] is not None and number(status["loss"]),
         "validation": scores(status["validation"]),
         "speed": status["samples_per_second"] and f"{status['samples_per_second']:,.0f} rows/s",
         "time left": status["seconds_left"] and duration(status["seconds_left"]),

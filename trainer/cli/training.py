@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from trainer.plan import Plan
 
 
-def init(data: Path, /, *, target: str) -> None:
+def init(data: Path, /, *overrides: Override, target: str) -> None:
     """Print a starter config, with the column types found in a file.
 
     Args:
@@ -23,14 +23,15 @@ def init(data: Path, /, *, target: str) -> None:
     """
     from trainer.data import starter_config
 
-    print(starter_config(str(data), target).rstrip("\n"))
+    print(starter_config(str(data), target, overrides).rstrip("\n"))
 
 
 def check(config: Path, /, *overrides: Override) -> None:
     """Validate a config and its data, and show what would be trained."""
+    plan = _plan(config, overrides)
     from trainer.cli.overview import print_plan
 
-    print_plan(_plan(config, overrides))
+    print_plan(plan)
 
 
 def train(config: Path, /, *overrides: Override) -> None:
@@ -89,9 +90,10 @@ def graph(config: Path, /, *overrides: Override, output: Annotated[Path, OUTPUT]
     """
     if output.suffix.lower() != ".svg":
         raise InputError(f"The graph is drawn as SVG, so {output} should end with .svg.")
+    plan = _plan(config, overrides)
     from trainer.cli.overview import draw_loss
 
-    draw_loss(_plan(config, overrides), output)
+    draw_loss(plan, output)
     print(output)
 
 

@@ -33,9 +33,7 @@ def up(cpus: int | None, port: int | None) -> dict[str, Any]:
     from filelock import FileLock
 
     if not all(importlib.util.find_spec(name) for name in ("aiohttp_cors", "grpc", "opencensus")):
-        raise InputError(
-            'Taking jobs needs the extra `cluster`. In shardgrad\'s source folder: pip install ".[cluster]"'
-        )
+        raise InputError('Taking jobs needs the extra `cluster`: pip install "ray[default]"')
     files.home().mkdir(parents=True, exist_ok=True)
     with FileLock(files.home() / "up.lock"):
         if cluster := running():

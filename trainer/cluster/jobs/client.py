@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
-from trainer.cluster.jobs import KEY, RUN, WAITING
+from trainer.cluster.jobs import KEY, RUN, WAITING, queue
 from trainer.cluster.jobs.gateway import Gateway
 from trainer.errors import InputError, RunError
 from trainer.monitor.status import ENDED, blank_status
@@ -36,19 +36,24 @@ class Jobs:
 
     def submit(self, configs: Sequence["Config"], *, in_place: bool = False) -> list[str]:
         """A job for each config. They share one copy of their files."""
+        return list(self.submit_lazily(configs, in_place=in_place))
+
+    def submit_lazily(self, configs: Sequence["Config"], *, in_place: bool) -> Iterator[str]:
+        """Starts each job when its id is asked for."""
         from trainer.cluster.jobs.package import pack
 
+        for config in configs:
+            self._check_room(config)
         package = pack(configs, ship=not in_place, same_disk=self.gateway.is_local)
         name = f"_ray_pkg_{package.digest}.zip"
-        if not self.gateway.request("GET", f"/api/packages/gcs/{name}").ok:
-            self.gateway.request("PUT", f"/api/packages/gcs/{name}", data=package.archive)
-        jobs = []
         for index, config in enumerate(configs):
+            if not self.gateway.request("GET", f"/api/packages/gcs/{name}").ok:  # Ray drops one that no job uses
+                self.gateway.request("PUT", f"/api/packages/gcs/{name}", data=package.archive)
             stem = "-".join(re.findall("[a-z0-9]+", config.name.lower()))[:40].rstrip("-") or "job"
-            jobs.append(f"{stem}-{secrets.token_hex(3)}")
+            job = f"{stem}-{secrets.token_hex(3)}"
             orders = {"name": config.name, "package": package.digest, "config": f"{index}.yaml"}
-            self._start(jobs[-1], orders | {"output": config.output}, {"working_dir": f"gcs://{name}"})
-        return jobs
+            self._start(job, orders | {"output": config.output}, {"working_dir": f"gcs://{name}"})
+            yield job
 
     def resume(self, job: str, overrides: Sequence[str] = ()) -> None:
         """Continues a job under the same id, also one whose record went with an earlier head."""
@@ -62,7 +67,7 @@ class Jobs:
 
             from trainer.config import load
 
-            load(yaml.safe_load(saved), overrides)  # a mistake is answered here, and leaves the job as it was
+            self._check_room(load(yaml.safe_load(saved), overrides))  # a mistake here leaves the job as it was
         orders = {"name": job} | (json.loads(record["metadata"][KEY]) if record else {})
         if record:
             self.gateway.request("DELETE", f"/api/jobs/{job}")
@@ -94,7 +99,7 @@ class Jobs:
                 self.status(job)
                 raise InputError(f"The log of {job} went with the cluster's earlier head.")
             response = self.gateway.request("GET", f"/api/jobs/{job}/logs")
-            text = response.json()["logs"] if response.ok else ""
+            text = _by_id(response.json()["logs"], job) if response.ok else ""
             yield text[shown:]
             shown = max(shown, len(text))
             if not follow or record["status"] in RAY_ENDINGS:
@@ -108,10 +113,14 @@ class Jobs:
                 self.gateway.request("POST", f"/api/jobs/{job}/stop")
         return [self.wait(job) for job in jobs]
 
+    def has_ended(self, job: str) -> bool:
+        """Whether its process is gone, and so its run folder is complete."""
+        return not (record := self._record(job)) or record["status"] in RAY_ENDINGS
+
     def wait(self, job: str) -> Status:
-        while (record := self._record(job)) and record["status"] not in RAY_ENDINGS:
+        while not self.has_ended(job):
             time.sleep(POLL_SECONDS)
-        return self._status(job, record)
+        return self.status(job)
 
     def fetch(self, job: str, folder: Path | None = None) -> Path:
         """Copies the run folder, whole or not at all. By default it goes to the config's `output`, or under runs/."""
@@ -133,6 +142,15 @@ class Jobs:
                     self._download(path, Path(draft, RUN, *parts), may_vanish=status["state"] not in ENDED)
             Path(draft, RUN).rename(folder)
         return folder
+
+    def _check_room(self, config: "Config") -> None:
+        """Another cluster may grow, but that of `up` never will."""
+        need = queue.need_of(config.cluster)["CPU"]
+        if self.gateway.is_local and need > (cpus := self.gateway.cpus()):
+            raise InputError(
+                f"The job needs {need:g} CPUs, and the cluster has {cpus}. "
+                f"Lower cluster.workers, or start the cluster with `shardgrad up --cpus {need:g}`."
+            )
 
     def _download(self, path: str, target: Path, *, may_vanish: bool) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -162,9 +180,9 @@ class Jobs:
         return response.json() if response.ok and _is_ours(response.json()) else None
 
     def _status(self, job: str, record: dict[str, Any] | None) -> Status:
-        content = self.gateway.read(f"{KEY}/{job}/{RUN}/status.json")
+        content = _by_id((self.gateway.read(f"{KEY}/{job}/{RUN}/status.json") or b"").decode(), job)
         if record is None:
-            if content is None:
+            if not content:
                 raise self._unknown(job)
             status = json.loads(content)
             if status["state"] not in ENDED:
@@ -186,6 +204,11 @@ class Jobs:
 
 def _is_ours(record: dict[str, Any]) -> bool:
     return record["type"] == "SUBMISSION" and KEY in (record["metadata"] or {})
+
+
+def _by_id(text: str, job: str) -> str:
+    """A run's advice names its folder, which is on the head."""
+    return re.sub(r"`shardgrad resume [^`\n]+`", f"`shardgrad resume {job}`", text)
 
 
 def _ended(state: str, error: str | None) -> Status:

@@ -56,7 +56,8 @@ def main() -> None:
             files.replace(folder / WAITING, text)
             print(text)
 
-        with queue.turn(Path(node.get_session_dir_path(), "queue"), _need(config), ray.cluster_resources, waiting):
+        tickets = Path(node.get_session_dir_path(), "queue")
+        with queue.turn(tickets, queue.need_of(config.cluster), ray.cluster_resources, waiting):
             (folder / WAITING).unlink(missing_ok=True)
             if begun:
                 print_run(trainer.resume(run.resolve(), overrides))
@@ -82,13 +83,6 @@ def _keep_package(digest: str) -> Path:
 
 def _override(key: str, text: str) -> str:
     return f"{key}={json.dumps(text, ensure_ascii=False)}"
-
-
-def _need(config: configs.Config) -> dict[str, float]:
-    """At least: with `workers: auto`, more may be taken once the data is known."""
-    cluster = config.cluster
-    workers = 1 if cluster.workers == "auto" else cluster.workers
-    return {name: workers * each for name, each in ({"CPU": cluster.cpus_per_worker} | cluster.resources).items()}
 
 
 if __name__ == "__main__":

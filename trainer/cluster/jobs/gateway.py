@@ -92,7 +92,13 @@ class Gateway:
         except RunError:
             return None
 
+    def cpus(self) -> int:
+        return int(sum(node["resources_total"].get("CPU", 0) for node in self._nodes()))
+
     @cached_property
     def _head(self) -> str:
+        return next(node["node_id"] for node in self._nodes() if node["is_head_node"])
+
+    def _nodes(self) -> list[dict[str, Any]]:
         nodes = self.request("GET", "/api/v0/nodes", params={"limit": 10_000}).json()["data"]["result"]["result"]
-        return next(node["node_id"] for node in nodes if node["is_head_node"] and node["state"] == "ALIVE")
+        return [node for node in nodes if node["state"] == "ALIVE"]
