@@ -67,6 +67,4 @@ def one(x: Any) -> Any:
 
 def add(x: Any, y: Any) -> Any:
     """The sum of two values of one structure, leaf by leaf."""
-    leaves, structure = tree.flatten(x)
-    pairs = zip(leaves, structure.flatten_up_to(y), strict=True)
-    return structure.unflatten(_algebra(a).add(a, b) for a, b in pairs)
+    return tree.map_leaves(lambda a, b: _algebra(a).add(a, b), x, y)

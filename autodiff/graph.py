@@ -130,6 +130,9 @@ class Graph:
             y.copy() if type(y) is np.ndarray and not y.flags.writeable else y for y in outputs
         )
 
+    def __deepcopy__(self, memo: Any) -> "Graph":
+        return self
+
     def __repr__(self) -> str:
         return f"<Graph of size {self.size} and depth {self.depth}>"
 

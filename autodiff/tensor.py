@@ -36,7 +36,8 @@ def _apply(function: Callable[..., Any], args: Any, kwargs: dict[str, Any], meth
         return _implementation(function, method)(*args, **kwargs)
     except TypeError as error:
         if error.__traceback__ and error.__traceback__.tb_next is None:  # the call itself failed
-            raise TraceError(f"np.{function.__name__} cannot be traced with these arguments: {error}") from None
+            reason = str(error).rpartition("() ")[2]
+            raise TraceError(f"np.{function.__name__} cannot be traced with these arguments: it {reason}") from None
         raise
 
 
@@ -162,7 +163,25 @@ class Tensor:
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+        return self.size * self.itemsize
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    def __deepcopy__(self, memo: Any = None) -> Tensor:
+        """Python's own copy of a variable would be another variable, and take the gradient with it."""
+        copy = self.copy()
+        copy.weak = self.weak
+        return copy
+
+    __copy__ = __deepcopy__
+
+    def __round__(self, decimals: int = 0) -> Tensor:
+        return self.round(decimals)
+
+    def __divmod__(self, other: Any) -> tuple[Tensor, Tensor]:
+        return self // other, self % other
 
     def __len__(self) -> int:
         if not self.shape:

@@ -1,5 +1,6 @@
 """Nests of arrays: tuples, lists, dicts, named tuples and dataclasses, with nothing declared."""
 
+import builtins
 import contextlib
 import dataclasses
 import enum
@@ -70,18 +71,28 @@ def _register_dataclass(cls: type) -> None:
 
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
+    """The leaves, and the structure whose `unflatten` puts them back."""
     while True:
         leaves, structure = optree.tree_flatten(tree, namespace=NAMESPACE)
-        unknown = [cls for cls in set(map(type, leaves)) - _leaf_types if hasattr(cls, "__dataclass_fields__")]
+        unknown = [cls for cls in set(builtins.map(type, leaves)) - _leaf_types if hasattr(cls, "__dataclass_fields__")]
         if not unknown:
             return leaves, structure
         for cls in unknown:
             _register_dataclass(cls)
 
 
-def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+def map_leaves(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """`function` of each leaf, and of the leaves in the same place in `others`."""
     leaves, structure = flatten(tree)
-    return structure.unflatten(map(function, leaves))
+    return structure.unflatten(builtins.map(function, leaves, *builtins.map(structure.flatten_up_to, others)))
+
+
+map = map_leaves  # as JAX calls it
+
+
+def leaves(tree: Any) -> list[Any]:
+    """The leaves in order; a dict's are sorted by key."""
+    return flatten(tree)[0]
 
 
 def paths(structure: Structure) -> list[tuple[Any, ...]]:
@@ -92,7 +103,7 @@ def paths(structure: Structure) -> list[tuple[Any, ...]]:
 def named_leaves(tree: Any) -> Iterator[tuple[str, Any]]:
     """Each leaf with its dotted path, such as `layers.0.bias`."""
     leaves, structure = flatten(tree)
-    return zip((".".join(map(str, path)) for path in paths(structure)), leaves, strict=True)
+    return zip((".".join(builtins.map(str, path)) for path in paths(structure)), leaves, strict=True)
 
 
 @dataclasses.dataclass(frozen=True)

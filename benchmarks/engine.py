@@ -6,6 +6,7 @@
 JAX gets its inputs as device arrays and dispatches synchronously, which is its fastest way on a CPU.
 """
 
+import gc
 import sys
 import time
 import timeit
@@ -55,6 +56,7 @@ AUTOGRAD = Library(anp, lambda x: anp.maximum(x, 0), autograd_logsumexp, autogra
 
 def seconds(function: Callable[..., Any], args: Any) -> tuple[float, float, Any]:
     """Of the first call and of a later one, and the result."""
+    gc.collect()  # with JAX imported, a full collection would add 50 ms to whichever call met it
     start = time.perf_counter()
     result = jax.block_until_ready(function(*args))
     first = time.perf_counter() - start

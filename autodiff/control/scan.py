@@ -157,9 +157,8 @@ def scan(
         if not isinstance(result, tuple | list) or len(result) != 2 or tree.flatten(result[0])[1] != structure:
             raise TypeError(f"the function of scan must return (carry, y), with a carry like {structure}")
         after = zip(tree.flatten(result[0])[0], before, strict=True)
-        return structure.unflatten(cast(y, x.dtype) if is_weak(y) and not is_weak(x) else y for y, x in after), result[
-            1
-        ]
+        carried = [cast(y, x.dtype) if is_weak(y) and not is_weak(x) else y for y, x in after]
+        return structure.unflatten(carried), result[1]
 
     graph = trace(step, init, row)
     if any(map(is_weak, before)):  # a Python number takes the dtype that a step gives it

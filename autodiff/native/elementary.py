@@ -1,4 +1,4 @@
-"""exp, log, sin and their relatives on whole vectors, to a few units in the last place. libm's take a number at a time."""
+"""exp, log, sin and their relatives on whole vectors, to a few units in the last place."""
 
 import functools
 import math

@@ -122,10 +122,10 @@ def _repeatable(graph: Graph, views: dict[Tensor, View]) -> set[Tensor]:
     found: dict[Tensor, tuple[set[Tensor], set[Tensor]]] = {}  # the operations, and the buffers that they start from
     for node in graph.nodes:
         if node.nbytes >= LARGE_BYTES and arithmetic.is_cheap(node) and _is_native(node) and arithmetic.has_code(node):
-            operations, buffers = {node}, set()
-            for x in node.operands:
-                more = found[x] if x in found and x.shape == node.shape else (set(), {views[x].base})
-                operations, buffers = operations | more[0], buffers | more[1]
+            each = [
+                found[x] if x in found and x.shape == node.shape else (set(), {views[x].base}) for x in node.operands
+            ]
+            operations, buffers = {node}.union(*(x for x, _ in each)), {x for _, bases in each for x in bases}
             if len(operations) <= MAX_REPEATED and sum(x.nbytes for x in buffers) < 1.5 * node.nbytes:
                 found[node] = operations, buffers
     return set(found)

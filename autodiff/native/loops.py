@@ -16,6 +16,7 @@ from autodiff.ops.base import CONSTANT
 from autodiff.tensor import Shape, Tensor
 
 SHORT_BODY = 6  # nodes. Such a body takes several vectors at once, to hide the latency of its sums
+LONG_SUM = 1024  # terms in each lane. More are added up in float64, as float32 would lose their digits
 NEAR = 4  # elements
 
 
@@ -98,11 +99,14 @@ class Loop:
         if first.combine is not None:
             combine = arithmetic.UFUNCS[first.node.dtype.kind][first.combine.__name__]
             neutral = identity(first.combine, first.node.dtype)
+            terms = math.prod(axis.size for axis in [*outer[kept:], inner]) // lanes
+            wide = first.node.dtype.kind == "f" and first.combine is np.add and terms > LONG_SUM
+            running = np.dtype(np.float64) if wide else first.node.dtype
 
         for position in f.grid([axis.size for axis in outer[:kept]]):
             row = _advance(pointers, outer[:kept], position)
             if folds:
-                total = f.variable(literal(f, neutral, first.node.dtype, min(lanes, inner.size)))
+                total = f.variable(literal(f, neutral, running, min(lanes, inner.size)))
             for rest in f.grid([axis.size for axis in outer[kept:]]):
                 starts = _advance(row, outer[kept:], rest)
                 for start, width in f.chunks(inner.size, lanes):
@@ -115,11 +119,11 @@ class Loop:
                         if store.combine is None:
                             pointer.store(value, stride)
                         elif folds:
-                            total.set(combine(total.get(), value.resize(total.initial.lanes, neutral)))
+                            total.set(combine(total.get(), value.astype(running).resize(total.initial.lanes, neutral)))
                         else:
                             pointer.store(combine(_load(pointer, stride, width), value), stride)
             if folds:
-                row[target][0] = combine(row[target][0], total.get().fold(combine, neutral))
+                row[target][0] = combine(row[target][0].astype(running), total.get().fold(combine, neutral))
 
     def _compute(self, values: dict[Tensor, Value], fault: Pointer) -> None:
         for node in self.nodes:

@@ -19,7 +19,7 @@ from autodiff.native.matrices import INDEFINITE, SINGULAR
 from autodiff.native.memory import HEADER, Layout, lay_out
 from autodiff.native.split import Parts
 from autodiff.native.threads import RUNNING, emit_help, helpers, share
-from autodiff.native.values import INDEX, Pointer, Value
+from autodiff.native.values import BYTE, INDEX, Pointer, Value
 from autodiff.native.views import View
 from autodiff.ops.base import Op
 from autodiff.tensor import Shape
@@ -63,10 +63,10 @@ def _table(f: Function, pointers: list[Pointer]) -> Pointer:
 def _emit_part(f: Function, table: Pointer, index: Value, parts: Parts, views: list[View]) -> None:
     moved = enumerate(zip(views, parts.offsets, strict=True), 1)
     pointers = [table.follow(INDEX), *((table + i).follow(view.base.dtype) + index * step for i, (view, step) in moved)]
-    for part, chosen in ((parts.each, index < parts.count), (parts.rest, index == parts.count)):
+    for part, chosen in ((parts.each, index < parts.times), (parts.rest, index == parts.times)):
         if part:
             with f.when(chosen):
-                f.outline(part.emit, *pointers)
+                part.emit(f, *pointers)
 
 
 def _emit_steps(f: Function, table: Pointer, layout: Layout, indices: range, callbacks: list[Any]) -> None:
@@ -75,7 +75,8 @@ def _emit_steps(f: Function, table: Pointer, layout: Layout, indices: range, cal
 
     def address(view: View) -> Pointer:
         argument, offset = layout.places[view.base]
-        return ((table + argument).follow() + offset).to(view.base.dtype) + view.offset
+        start = (table + argument).follow() if argument else header.to(BYTE)
+        return (start + (offset + view.offset * view.base.itemsize)).to(view.base.dtype)
 
     def run_body(step: Control, body: int, pointers: list[Pointer]) -> None:
         _emit_run(f, _table(f, [header, *pointers]), step.layouts[body], callbacks)
@@ -90,7 +91,7 @@ def _emit_steps(f: Function, table: Pointer, layout: Layout, indices: range, cal
         elif step in layout.parts:
             parts = layout.parts[step]
             task = functools.partial(_emit_part, parts=parts, views=views)
-            share(f, header, task, _table(f, [header, *map(address, views)]), parts.count + bool(parts.rest))
+            share(f, header, task, _table(f, [header, *map(address, views)]), parts.times + bool(parts.rest))
         else:
             f.outline(step.emit, header, *map(address, views))
 

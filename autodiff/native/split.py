@@ -17,9 +17,9 @@ MAX_PARTIAL = 1 << 12  # elements of a reduction's result, of which each part ma
 
 
 class Parts(NamedTuple):
-    """`count` times `each`, with the step's views `offsets` further on every time; and then `rest`, if any."""
+    """`each`, so many `times`, with the step's views `offsets` further on every time; and then `rest`, if any."""
 
-    count: int
+    times: int
     offsets: list[int]
     each: Any
     rest: Any

@@ -1,5 +1,7 @@
 """Activations, losses and layers, for NumPy arrays and traced values alike."""
 
+from numpy import tanh
+
 from autodiff.nn.activations import (
     elu,
     gelu,
@@ -8,6 +10,8 @@ from autodiff.nn.activations import (
     log_softmax,
     logsumexp,
     relu,
+    relu6,
+    selu,
     sigmoid,
     silu,
     softmax,
@@ -16,6 +20,8 @@ from autodiff.nn.activations import (
 from autodiff.nn.images import avg_pool, conv2d, max_pool
 from autodiff.nn.layers import Bag, attention, dropout, embedding_bag, layer_norm, one_hot
 from autodiff.nn.losses import binary_cross_entropy, cross_entropy, hinge, huber, squared_error
+
+swish = silu
 
 __all__ = [
     "Bag",
@@ -38,9 +44,13 @@ __all__ = [
     "max_pool",
     "one_hot",
     "relu",
+    "relu6",
+    "selu",
     "sigmoid",
     "silu",
     "softmax",
     "softplus",
     "squared_error",
+    "swish",
+    "tanh",
 ]

@@ -19,12 +19,24 @@ def relu(x: Array, slope_at_zero: float = 0) -> Array:
 
 
 def leaky_relu(x: Array, negative_slope: float = 0.01) -> Array:
+    """`x`, times `negative_slope` below 0."""
     return x * np.where(x >= 0, *np.array([1, negative_slope], inexact(x).dtype))
 
 
 def elu(x: Array, alpha: float = 1.0) -> Array:
+    """`x` above 0, and `alpha * (exp(x) - 1)` below."""
     positive = relu(x)
     return positive + alpha * np.expm1(x - positive)
+
+
+def selu(x: Array) -> Array:
+    """`elu` with the constants under which activations keep a mean of 0 and a variance of 1."""
+    return 1.0507009873554805 * elu(x, 1.6732632423543772)
+
+
+def relu6(x: Array) -> Array:
+    """`relu`, capped at 6. Its slope is 0 at both corners."""
+    return np.where(x >= 6, 6, relu(x))
 
 
 def gelu(x: Array) -> Array:
@@ -33,18 +45,22 @@ def gelu(x: Array) -> Array:
 
 
 def silu(x: Array) -> Array:
+    """`x * sigmoid(x)`, also called swish."""
     return x * sigmoid(x)
 
 
 def sigmoid(x: Array) -> Array:
+    """1 / (1 + exp(-x)), without overflow."""
     return Sigmoid()(inexact(x))
 
 
 def softplus(x: Array) -> Array:
+    """log(1 + exp(x)), without overflow."""
     return Softplus()(inexact(x))
 
 
 def log_sigmoid(x: Array) -> Array:
+    """log(sigmoid(x)), finite however negative `x` is."""
     return -softplus(-x)
 
 
@@ -55,16 +71,20 @@ def peak_of(x: Array, axis: Any) -> Array:
 
 
 def logsumexp(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
+    """log(sum(exp(x))), without overflow."""
     peak = peak_of(x, axis)
     result = np.log(np.sum(np.exp(x - peak), axis, keepdims=True)) + peak
     return result if keepdims else np.squeeze(result, axis)
 
 
-def softmax(x: Array, axis: Any = -1) -> Array:
+def softmax(x: Array, axis: Any = -1, where: Array = None) -> Array:
+    """exp(x), scaled to a sum of 1 along `axis`. Elements outside `where` get 0."""
+    x = x if where is None else np.where(where, x, -np.inf)
     weights = np.exp(x - peak_of(x, axis))
     return weights / np.sum(weights, axis, keepdims=True)
 
 
 def log_softmax(x: Array, axis: Any = -1) -> Array:
+    """log(softmax(x)), without underflow."""
     shifted = x - peak_of(x, axis)
     return shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))

@@ -23,13 +23,13 @@ def _windows(x: Array, size: Pair, stride: Pair, padding: str, fill: float = 0) 
     x, sizes, steps = as_array(x), _pair(size), _pair(stride)
     if x.ndim < 3:
         raise ValueError(f"an image has the axes (height, width, channel), not the shape {x.shape}")
-    if padding.lower() == "same":
+    if str(padding).lower() == "same":
         totals = [
             max((n - 1) // step * step + k - n, 0) for n, k, step in zip(x.shape[-3:-1], sizes, steps, strict=True)
         ]
         widths = [(0, 0)] * (x.ndim - 3) + [(total // 2, total - total // 2) for total in totals] + [(0, 0)]
         x = np.pad(x, widths, constant_values=fill)
-    elif padding.lower() != "valid":
+    elif str(padding).lower() != "valid":
         raise ValueError(f'padding is "same" or "valid", not {padding!r}')
     return np.moveaxis(Windows((x.ndim - 3, x.ndim - 2), sizes, steps)(x), -3, -1)
 

@@ -10,14 +10,16 @@ from autodiff.nn.activations import softmax
 from autodiff.ops.base import as_array
 from autodiff.ops.elementwise import cast
 from autodiff.ops.gather import Pool
-from autodiff.tensor import Array
+from autodiff.tensor import Array, Tensor
 
 
-def one_hot(index: Array, classes: int, dtype: Any = np.float64) -> Array:
-    return (as_array(index)[..., None] == np.arange(classes)).astype(dtype)
+def one_hot(index: Array, num_classes: int, dtype: Any = np.float64) -> Array:
+    """A new last axis with 1 at `index`. An index that is out of range gives zeros."""
+    return (as_array(index)[..., None] == np.arange(num_classes)).astype(dtype)
 
 
 def layer_norm(x: Array, scale: Array = None, bias: Array = None, axis: Any = -1, eps: float = 1e-5) -> Array:
+    """`x` with a mean of 0 and a variance of 1 along `axis`, then times `scale` and plus `bias`."""
     centred = x - np.mean(x, axis, keepdims=True)
     x = centred * (1 / np.sqrt(np.mean(centred * centred, axis, keepdims=True) + eps))
     x = x if scale is None else x * scale
@@ -45,6 +47,8 @@ def dropout(x: Array, rate: float, key: Array | None = None) -> Array:
 
     With no `key` it takes one from the enclosing `random.keyed` block, and outside one it does nothing.
     """
+    if type(rate) is not Tensor and not 0 <= rate < 1:
+        raise ValueError(f"the rate of dropout must be at least 0 and below 1, not {rate}")
     key = random.next_key() if key is None else key
     if key is None or not rate:
         return x

@@ -2,16 +2,30 @@
 
 import numpy as np
 
-from autodiff.nn.activations import peak_of, relu, softplus
+from autodiff.graph import describe
+from autodiff.nn.activations import log_softmax, peak_of, relu, softplus
 from autodiff.ops.base import as_array
+from autodiff.ops.elementwise import CheckIndex, cast
 from autodiff.tensor import Array
 
 
 def cross_entropy(logits: Array, label: Array) -> Array:
-    """The negative log-probability of the class at index `label`, with classes along the last axis."""
-    shifted = logits - peak_of(logits, -1)
-    label = as_array(label)
-    chosen = np.arange(logits.shape[-1], dtype=label.dtype) == label[..., None]
+    """The negative log-probability of the class at index `label`, with classes along the last axis.
+
+    A `label` with the shape of `logits` holds each class's probability.
+    """
+    logits, label = as_array(logits), as_array(label)
+    if label.shape == logits.shape:
+        logs = log_softmax(logits)
+        return -np.sum(cast(label, logs.dtype) * np.where((label == 0) & np.isinf(logs), 0, logs), -1)
+    if label.dtype.kind == "f" or label.shape not in ((), logits.shape[:-1]):
+        raise ValueError(
+            f"logits of shape {logits.shape} need integer labels of shape {logits.shape[:-1]} or probabilities of "
+            f"their own shape, not {describe(label)}"
+        )
+    shifted, classes = logits - peak_of(logits, -1), logits.shape[-1]
+    label = cast(CheckIndex(classes)(cast(label, np.int64)), np.int32)
+    chosen = np.arange(classes, dtype=np.int32) == label[..., None]
     return np.log(np.exp(shifted).sum(-1)) - np.where(chosen, shifted, 0).sum(-1)
 
 
@@ -21,6 +35,7 @@ def binary_cross_entropy(logit: Array, label: Array) -> Array:
 
 
 def squared_error(prediction: Array, target: Array) -> Array:
+    """The square of the difference, not halved."""
     return (prediction - target) ** 2
 
 

@@ -33,6 +33,11 @@ _INSTEAD = {
     "apply_along_axis": "ad.vmap",
     "piecewise": "np.where",
     "partition": "np.sort",
+    "nanmax": "np.max(np.where(np.isnan(x), -np.inf, x))",
+    "nanmin": "np.min(np.where(np.isnan(x), np.inf, x))",
+    "vector_norm": "np.linalg.norm",
+    "cumulative_sum": "np.cumsum",
+    "gradient": "np.diff",
     "insert": "np.concatenate",
 }
 

@@ -146,5 +146,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.isinf: lambda x: abs(x) == np.inf,
     np.isfinite: lambda x: abs(x) < np.inf,
     np.isclose: isclose,
+    np.iscomplexobj: lambda x: False,
+    np.array_equal: lambda x, y: np.shape(x) == np.shape(y) and np.all(np.equal(x, y)),
     np.allclose: lambda *args, **kwargs: np.all(isclose(*args, **kwargs)),
 }

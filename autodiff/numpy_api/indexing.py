@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from autodiff.ops.base import as_array
 from autodiff.ops.elementwise import CheckIndex, cast
 from autodiff.ops.gather import Take
-from autodiff.ops.shape import Slice, reshape
+from autodiff.ops.shape import Slice, reshape, transpose
 from autodiff.tensor import Array, Shape, Tensor, TraceError
 
 
@@ -47,7 +47,7 @@ def _view(x: Array, items: list[Any]) -> Array:
 
 def _lookup(x: Array, indices: dict[int, Array]) -> Array:
     """Indexes some axes with arrays, whose broadcast shape comes first in the result."""
-    x = np.moveaxis(x, list(indices), range(len(indices)))
+    x = transpose(x, [*indices, *(axis for axis in range(x.ndim) if axis not in indices)])
     flat = None
     for size, index in zip(x.shape, indices.values(), strict=False):
         if index.dtype.kind not in "iu" and index.size:
@@ -84,6 +84,8 @@ def _without_masks(given: Sequence[Any], shape: Shape) -> list[Any]:
 
 
 def getitem(x: Array, key: Any) -> Array:
+    if type(key) is np.ndarray and key.dtype.kind in "iu" and x.ndim:  # rows of a table, the short way
+        return _lookup(x, {0: key})
     given = _without_masks(key if isinstance(key, tuple) else [key], x.shape)
     items = _expand(given, x.ndim)
     if all(_is_basic(item) or type(item) is int or isinstance(item, np.integer) for item in items):
@@ -95,7 +97,7 @@ def getitem(x: Array, key: Any) -> Array:
     if places[-1] - places[0] >= len(places):  # NumPy puts the indices' axes first unless they stand together
         return result
     count, first = result.ndim - (x.ndim - len(indices)), min(indices)
-    return np.moveaxis(result, range(count), range(first, first + count))
+    return np.moveaxis(result, range(count), range(first, first + count)) if first else result
 
 
 def along(x: Array, axis: int, item: Any) -> Array:

@@ -89,6 +89,7 @@ def matrix_power(a: Array, n: int) -> Array:
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.linalg.norm: norm,
+    np.linalg.matmul: np.matmul,
     np.linalg.solve: solve,
     np.linalg.inv: inv,
     np.linalg.cholesky: cholesky,

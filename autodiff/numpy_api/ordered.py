@@ -35,7 +35,11 @@ def accumulate(combine: Callable[[Array, Array], Array], x: Array, axis: int | N
     return x
 
 
-def diff(x: Array, n: int = 1, axis: int = -1) -> Array:
+def diff(x: Array, n: int = 1, axis: int = -1, prepend: Array = None, append: Array = None) -> Array:
+    if n and (prepend is not None or append is not None):
+        edge = tuple(1 if i == axis % np.ndim(x) else size for i, size in enumerate(np.shape(x)))
+        parts = [part for part in (prepend, x, append) if part is not None]
+        x = np.concatenate([part if np.ndim(part) else np.broadcast_to(part, edge) for part in parts], axis)
     for _ in range(n):
         after, before = along(x, axis, slice(1, None)), along(x, axis, slice(-1))
         x = after != before if x.dtype == bool else after - before

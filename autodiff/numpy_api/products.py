@@ -1,5 +1,6 @@
 """Products of arrays."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from autodiff.numpy_api.arithmetic import promote
 from autodiff.ops.base import as_array
 from autodiff.ops.contract import Contract, Labels, contract_all
 from autodiff.ops.shape import broadcast, reshape
-from autodiff.tensor import Array
+from autodiff.tensor import Array, Shape
 
 
 def dot(x: Array, y: Array) -> Array:
@@ -52,15 +53,25 @@ def _without_repeats(x: Array, labels: Labels) -> tuple[Array, Labels]:
     return x, labels
 
 
+@functools.lru_cache(maxsize=1024)
+def _plain_product(left: str, right: str, result: str, *shapes: Shape) -> Contract | None:
+    """Where `einsum` is just one product, with no diagonal, broadcast or sum before it."""
+    sizes = set(zip(left + right, shapes[0] + shapes[1], strict=True))
+    sides = [set(left), set(right), set(result)]
+    plain = len(left + right + result) == sum(map(len, sides)) and len(sizes) == len(sides[0] | sides[1])
+    fits = plain and sides[0] ^ sides[1] <= sides[2]
+    return Contract(*(tuple(map(ord, side)) for side in (left, right, result))) if fits else None
+
+
 def einsum(*arguments: Any, optimize: Any = None) -> Array:
     """Always contracts in the cheapest order, whatever `optimize` says."""
     from opt_einsum.parser import parse_einsum_input  # slow to import
 
     subscripts, result, arrays = parse_einsum_input(arguments)
-    terms = [
-        _without_repeats(x, tuple(map(ord, letters)))
-        for x, letters in zip(promote(*map(as_array, arrays)), subscripts.split(","), strict=True)
-    ]
+    arrays, sides = promote(*map(as_array, arrays)), subscripts.split(",")
+    if len(arrays) == 2 and (op := _plain_product(*sides, result, arrays[0].shape, arrays[1].shape)):
+        return op(*arrays)
+    terms = [_without_repeats(x, tuple(map(ord, letters))) for x, letters in zip(arrays, sides, strict=True)]
     sizes = {label: size for x, labels in terms for label, size in zip(labels, x.shape, strict=True) if size != 1}
     for i, (x, labels) in enumerate(terms):  # an axis of size 1 broadcasts: the operand does without its label
         kept = {label: size for label, size in zip(labels, x.shape, strict=True) if size != 1 or label not in sizes}

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from autodiff.numpy_api.arithmetic import inexact, root
 from autodiff.ops.base import as_array
@@ -16,6 +16,8 @@ from autodiff.tensor import Array, Shape
 
 
 def _axes(x: Array, axis: Any) -> tuple[int, ...]:
+    if type(axis) is int:
+        return (normalize_axis_index(axis, x.ndim),)
     return tuple(range(x.ndim) if axis is None else sorted(normalize_axis_tuple(axis, x.ndim)))
 
 
@@ -74,8 +76,11 @@ def average(x: Array, axis: Any = None, weights: Array = None, *, keepdims: bool
     return total(x * weights, axis, keepdims=keepdims) / total(weights, axis, keepdims=keepdims)
 
 
-def var(x: Array, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Array:
-    return total((x - mean(x, axis, keepdims=True)) ** 2, axis, keepdims=keepdims) / max(_count(x, axis) - ddof, 0)
+def var(
+    x: Array, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False, correction: int = 0
+) -> Array:
+    squares = (cast(x, dtype or x.dtype) - mean(x, axis, dtype, keepdims=True)) ** 2
+    return total(squares, axis, keepdims=keepdims) / max(_count(x, axis) - (ddof or correction), 0)
 
 
 def cov(x: Array, *, rowvar: bool = True, bias: bool = False, ddof: int | None = None) -> Array:
@@ -101,7 +106,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.mean: mean,
     np.average: average,
     np.var: var,
-    np.std: lambda x, axis=None, *, ddof=0, keepdims=False: root(var(x, axis, ddof=ddof, keepdims=keepdims)),
+    np.std: lambda *args, **kwargs: root(var(*args, **kwargs)),
     np.cov: cov,
     np.nansum: lambda x, axis=None, *, keepdims=False: total(x, axis, keepdims=keepdims, where=x == x),
     np.nanmean: lambda x, axis=None, *, keepdims=False: mean(x, axis, keepdims=keepdims, where=x == x),

@@ -177,7 +177,12 @@ class Ufunc(Elementwise):
         if Tensor not in map(type, operands):
             return self.ufunc(*operands)
         dtypes = _loop_dtypes(self.ufunc, *map(_kind, operands))
-        return self.record(tuple(map(_operand, operands, dtypes)))
+        nodes = tuple(map(_operand, operands, dtypes))
+        first, last = nodes[0].value, nodes[-1].value
+        if first is None or last is None:
+            return Tensor(self, nodes, *self.infer(*nodes))
+        value = self.ufunc(first, last) if len(nodes) == 2 else self.ufunc(first)
+        return Tensor(self, nodes, value.shape, value.dtype, value)
 
     def result_dtype(self, *operands: Array) -> np.dtype:
         return _loop_dtypes(self.ufunc, *(operand.dtype for operand in operands))[-1]
@@ -188,6 +193,14 @@ class Ufunc(Elementwise):
     def partial(self, position: int, cotangent: Array, result: Array, *operands: Array) -> Array | None:
         rules = RULES[self.ufunc]
         return rules[position](cotangent, result, *operands) if rules else None
+
+    def backward(
+        self, positions: Sequence[int], cotangent: Array, mask: Array | None, result: Array, operands: Sequence[Array]
+    ) -> list[Cotangent]:
+        """Most nodes of an uncompiled gradient come this way, so it saves them some calls."""
+        if mask is None and (rules := RULES[self.ufunc]):
+            return [(unbroadcast(rules[i](cotangent, result, *operands), operands[i].shape), None) for i in positions]
+        return super().backward(positions, cotangent, mask, result, operands)
 
 
 UFUNCS = {ufunc.__name__: ufunc for ufunc in RULES}
@@ -321,6 +334,8 @@ class CheckIndex(Elementwise):
     size: int
 
     def evaluate(self, index: Array) -> Array:
+        if not index.size or 0 <= np.minimum.reduce(index, None) <= np.maximum.reduce(index, None) < self.size:
+            return index
         outside = (index < -self.size) | (index >= self.size)
         if outside.any():
             raise IndexError(f"index {np.extract(outside, index)[0]} is out of bounds for an axis of size {self.size}")

@@ -85,6 +85,8 @@ class Broadcast(Routing):
         return self.shape, x.dtype
 
     def evaluate(self, x: Array) -> Array:
+        if x.size == 1 and x.ndim <= len(self.shape):  # the gradient of a sum: this takes a third of NumPy's time
+            return np.ndarray(self.shape, x.dtype, x.tobytes(), 0, (0,) * len(self.shape))
         return np.broadcast_to(x, self.shape)
 
     def batch(self, size: int, batched: Sequence[bool], x: Array) -> Array:
@@ -115,7 +117,7 @@ class Slice(Routing):
         return self.shape, x.dtype
 
     def evaluate(self, x: Array) -> Array:
-        rest = x[(*(slice(start, None, step) for start, step in zip(self.starts, self.steps, strict=True)), ...)]
+        rest = x[(*map(slice, self.starts, (None,) * x.ndim, self.steps), ...)]
         return rest[(*map(slice, self.shape), ...)]
 
     def batch(self, size: int, batched: Sequence[bool], x: Array) -> Array:

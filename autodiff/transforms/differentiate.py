@@ -157,6 +157,8 @@ def vjp(function: Callable[..., Any], *primals: Any, has_aux: bool = False) -> t
 
 def jvp(function: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False) -> Any:
     """`function(*primals)`, and its derivative in the direction of `tangents`."""
+    if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
+        raise TypeError("jvp takes tuples with an item for each argument, as in jvp(f, (x,), (direction,))")
     with Scope(brief=True):
         tape = record(function, primals, has_aux)
         given: Any = tuple(tangents)

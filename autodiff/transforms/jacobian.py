@@ -60,4 +60,5 @@ def jacrev(function: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = F
 
 
 def hessian(function: Callable[..., Any], argnums: Argnums = 0, has_aux: bool = False) -> Callable[..., Any]:
+    """The Jacobian of the Jacobian."""
     return jacobian(jacobian(function, argnums, has_aux), argnums, has_aux)

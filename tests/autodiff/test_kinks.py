@@ -41,6 +41,7 @@ CASES = {
     "huge logit": (lambda x: nn.binary_cross_entropy(x, 0), 1e4, 1),
     "logit of 0": (lambda x: nn.binary_cross_entropy(x, 1), 0, -0.5),
     "logaddexp at a tie": (lambda x: np.logaddexp(x[0], x[1]), [1, 1], [0.5, 0.5]),
+    "logaddexp of -inf": (lambda x: np.logaddexp(np.logaddexp(x[0], x[1]), x[2]), [-np.inf, -np.inf, 0], [0, 0, 1]),
     "max with ties": (np.max, [2, 2, 1], [0.5, 0.5, 0]),
     "maximum(x, x)": (lambda x: np.maximum(x, x), 3, 1),
     "repeated rows": (lambda w: w[[0, 0, 1]].sum(), [5, 6, 7], [2, 1, 0]),

@@ -45,6 +45,7 @@ x.sum(); np.prod(x); np.cumsum(x); np.cumprod(x); np.sort(x, None); np.linalg.no
 x.flatten(); x.T; x[...]; x[None]; np.flip(x); np.tile(x, 2); np.repeat(x, 2); np.roll(x, 1); np.outer(x, y)
 np.atleast_2d(x); np.append(x, y); np.multiply.outer(x, y); np.kron(x, y); np.count_nonzero(x > 0); np.nansum(x)
 nn.relu(x); nn.relu(x, 1); nn.leaky_relu(x); nn.elu(x); nn.gelu(x); nn.silu(x); nn.sigmoid(x); nn.softplus(x)
+nn.selu(x); nn.relu6(5 * x); divmod(x, 0.7)[1]
 nn.log_sigmoid(x); nn.huber(x, y); nn.hinge(x, np.sign(y)); nn.squared_error(x, y); nn.binary_cross_entropy(x, y)
 """
 BY_SHAPES = {
@@ -79,7 +80,9 @@ np.einsum(x, [0, 1], y, [1], [1, 0]); np.einsum('i,j,k,l,m,n->', y, y, y, y, y, 
 np.linalg.norm(y, 1); np.linalg.norm(y, 3); np.linalg.norm(x, np.inf); np.linalg.norm(x, 'fro', keepdims=True)
 nn.softmax(x); nn.log_softmax(x, 0); nn.logsumexp(x); nn.logsumexp(x, 1, True); nn.cross_entropy(x, np.array([0, 3, 1]))
 nn.layer_norm(x, y, y); nn.attention(x, x, x, causal=True); nn.one_hot(y.argmax(), 4, x.dtype) * x
-nn.dropout(x, 0.5, 7)
+nn.dropout(x, 0.5, 7); nn.softmax(x, where=MASK); nn.cross_entropy(x, nn.softmax(x * y)); np.diff(x, prepend=y[0])
+np.diff(x, axis=0, append=y[None]); np.std(x, 0, correction=1); np.array_equal(x, x); np.einsum('ij,ik->kj', x, x)
+np.einsum('ij,k->i', x, y); np.einsum('ij,j->ij', x, y[:1])
 """,
     ((2, 4, 4), (4, 3)): """
 x @ y; y.T @ x; x @ x[:1]; np.dot(y.T, x); np.moveaxis(x, 0, -1); x.transpose(1, 0, 2); x[[0, 1], :, [1, 2]]

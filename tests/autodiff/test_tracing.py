@@ -1,5 +1,6 @@
 """Traced code gives NumPy's result, or fails at the user's line and says what to write."""
 
+import copy
 import math
 
 import numpy as np
@@ -164,3 +165,30 @@ def test_at_is_assignment():
         np.add.at(added, key, values)
         assert_array_equal(ad.at(X)[key].set(values), assigned)
         assert_array_equal(ad.jit(lambda x: x.at[key].add(values))(X), added)  # noqa: B023
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_pythons_copies_keep_the_gradient(duplicate):
+    assert_array_equal(ad.grad(lambda x: (duplicate(x) ** 2).sum())(X), 2 * X)
+    assert_array_equal(duplicate(ad.trace(np.square, X))(X), X * X)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, ad.jit])
+def test_cross_entropy_takes_indices_or_probabilities_and_nothing_else(wrap):
+    loss, logits = wrap(ad.nn.cross_entropy), np.array([0, -np.inf, np.log(3)])
+    for label in (2, np.uint8(2), np.array([0, 0, 1]), np.array([0, 0, 1.0])):
+        assert loss(logits, label) == pytest.approx(-np.log(0.75))
+    with pytest.raises(IndexError, match="index 3"):
+        loss(logits, 3)
+    for label in (1.5, np.array([0, 1])):
+        with pytest.raises(ValueError, match="integer labels"):
+            loss(logits, label)
+
+
+def test_bad_settings_are_refused():
+    with pytest.raises(ValueError, match="rate of dropout"):
+        ad.nn.dropout(X, 1.5, 0)
+    with pytest.raises(ValueError, match="padding"):
+        ad.nn.max_pool(np.ones((4, 4, 1)), padding=1)
+    with pytest.raises(TypeError, match="tuples"):
+        ad.jvp(np.sin, X[:1], X[:1])

@@ -90,6 +90,10 @@ def test_gradient_of_a_batch_with_lookups_and_bags():
     agrees(ad.value_and_grad(lambda p, *rows: ad.vmap(loss, (None, 0, 0, 0, 0))(p, *rows).sum()), params, *batch)
 
 
+def test_a_long_sum_keeps_its_digits():
+    assert jit(np.mean)(np.full(2_000_001, 0.1, np.float32)) == pytest.approx(0.1, rel=1e-6)
+
+
 def test_an_index_out_of_bounds_raises_and_the_next_call_works():
     lookup = jit(lambda table, index: table[index])
     with pytest.raises(IndexError, match="index 9 is out of bounds for an axis of size 4"):
