@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import shutil
 import subprocess
 import sys
@@ -11,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import psutil
@@ -70,7 +69,7 @@ class Bench:
     scratch: Path
 
     def start(self, rows: int, repeats: int) -> None:
-        turns = [(self.train(rows).first_step, self.fit_peer(rows)) for _ in range(repeats)]
+        turns = [(self.train(rows, whole=False).first_step, self.fit_peer(rows)) for _ in range(repeats)]
         _compare(f"CSV to first step, {rows:,} rows", turns)
 
     def predict(self, rows: int, repeats: int) -> None:
@@ -110,12 +109,13 @@ class Bench:
 
     def growth(self, rows: int) -> None:
         for count in (rows, 10 * rows):
-            run = self.train(count, measure_memory=True)
+            run = self.train(count, whole=False, measure_memory=True)
             print(f"{count:,} rows: first step at {run.first_step:.1f} s, {run.private_bytes // MEGABYTE} MB private")
 
     def memory(self, limit: int) -> None:
         rows = -(-4 * limit // (200 * clicks.PART)) * clicks.PART  # an encoded row takes a little over 200 bytes
-        run = self.train(rows, measure_memory=True, limit=limit, length={"epochs": 1})
+        small = {"model": {"type": "linear"}, "training": {"epochs": 1}}  # so that the limit is on data, not on tables
+        run = self.train(rows, small, measure_memory=True, limit=limit)
         summary = json.loads((self.scratch / "run/summary.json").read_text())
         encoded = sum(file.stat().st_size for file in (self.scratch / "cache/data").rglob("*"))
         print(
@@ -130,45 +130,50 @@ class Bench:
         command, start = _python("benchmarks.data.peer", "fit", self.log(rows), self.scratch), time.time()
         return float(subprocess.check_output(command)) - start
 
-    def train(self, rows: int, measure_memory: bool = False, limit: int = 0, length: dict | None = None) -> Watched:
+    def train(self, rows: int, changes: dict | None = None, **watching: Any) -> Watched:
         config = {
             "data": {"train": str(self.log(rows)), "target": "click"},
             "model": {"type": "mlp", "hidden": clicks.HIDDEN, "embedding_dim": clicks.EMBEDDING_DIM},
-            "training": length or {"max_steps": 10},
+            "training": {"max_steps": 10},
             "cluster": {"workers": 1},
         }
-        return self.run(config, measure_memory, limit)
+        return self.run(config | (changes or {}), **watching)
 
-    def run(self, config: dict, measure_memory: bool = False, limit: int = 0) -> Watched:
+    def run(self, config: dict, **watching: Any) -> Watched:
         for leftover in ("run", "cache/data"):
             shutil.rmtree(self.scratch / leftover, ignore_errors=True)
         (path := self.scratch / "clicks.yaml").write_text(json.dumps({"output": "run", **config}))
-        return self.watch(_python("trainer", "train", path), measure_memory, limit)
+        return self.watch(_python("trainer", "train", path), **watching)
 
-    def watch(self, command: list[str], measure_memory: bool = False, limit: int = 0) -> Watched:
-        def confine() -> None:
-            if limit:
-                resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+    def watch(self, command: list[str], whole: bool = True, measure_memory: bool = False, limit: int = 0) -> Watched:
+        """Unless the `whole` run is wanted, it is ended at its first step. It is killed past a `limit` of bytes.
 
+        RLIMIT_DATA would not do for that: it counts the gigabyte of addresses that Arrow reserves and never touches.
+        """
         run, start = Watched(), time.perf_counter()
         environment = os.environ | {"SHARDGRAD_CACHE": str(self.scratch / "cache")}
         with (self.scratch / "log").open("w+") as log:
-            with psutil.Popen(command, env=environment, stdout=log, stderr=log, preexec_fn=confine) as process:
+            with psutil.Popen(command, env=environment, stdout=log, stderr=log) as process:
                 while process.poll() is None:
                     with suppress(FileNotFoundError, psutil.Error):
                         if measure_memory:
                             run.private_bytes = max(run.private_bytes, _private_bytes(process.pid))
+                        if 0 < limit < run.private_bytes:
+                            process.kill()
+                            raise SystemExit(f"The run took over {limit // MEGABYTE} MB.")
                         if not run.first_step and self.has_started():
                             run.first_step = time.perf_counter() - start
+                            if not whole:
+                                process.kill()
                     time.sleep(0.02)
-            if process.returncode:
+            if process.returncode and (whole or not run.first_step):
                 log.seek(0)
                 raise SystemExit(f"{' '.join(command)} failed:\n{log.read()[-2000:]}")
         run.seconds = time.perf_counter() - start
         return run
 
     def has_started(self) -> bool:
-        return json.loads((self.scratch / "run/status.json").read_text())["state"] != "starting"
+        return json.loads((self.scratch / "run/status.json").read_text())["state"] in ("running", "finished")
 
 
 def _python(module: str, *arguments: object) -> list[str]:

@@ -61,7 +61,7 @@ def test_a_given_encoder_is_not_refitted(fit, shop):
     first = fit(shop)
     second = fit(shop[:10], encoder=first.encoder)
     np.testing.assert_array_equal(second.train.open().numbers, first.train.open().numbers[:10])
-    assert second.encoder.schema.rows == 10
+    assert second.encoder == first.encoder and len(second.train) == 10
 
 
 def test_a_damaged_entry_is_rebuilt(save, shop, entries):

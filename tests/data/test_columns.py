@@ -250,3 +250,8 @@ def test_columns_that_give_the_target_away(fit, task):
 def test_a_number_that_may_stand_for_missing(column, least, noted):
     notes = column([least] * 6 + [value / 2 for value in range(40)]).notes
     assert any("data.missing" in note for note in notes) == noted
+
+
+@pytest.mark.parametrize(("task", "kept"), [("binary", ["a", "b"]), ("regression", ["a", "b", "once"])])
+def test_a_category_seen_once_is_kept_for_regression(column, task, kept):
+    assert column(["a", "b"] * 60 + ["once"], task=task).encoder.columns[0].values == kept

@@ -151,7 +151,19 @@ def test_libsvm_values_are_scaled_by_their_largest(fit, save):
     assert bags.values.tolist() == [0.25, 0.5, -1, 1]
 
 
-@pytest.mark.parametrize(("row", "message"), [("1 3:", "line 31: not a LIBSVM"), ("1 9999999999:1", "line 31.*limit")])
+def test_libsvm_with_blanks_comments_and_bare_rows(fit, save):
+    dataset = fit(save("1  1:1\t2:.5 \n\n  0\n# note\n3:1\n0 qid:4 3:1 # 4:1\n"), target="label")
+    rows = dataset.train.open()
+    assert [part.tolist() for part in rows.bags["features"]] == [[0, 2, 2, 3], [1, 2, 3], [1, 0.5, 1]]
+    assert rows.target.tolist() == [1, 0, 0] and "1 row with no value" in dataset.notes[-1]
+
+
+BAD_ROWS = ["1 3:", "1 :3", "1 3:1 4", "1 0 3:1", "1 3:1:2", "1 -3:1", "1 3.5:1", "1 3:x", "1 3: 1"]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"), [("1 9999999999:1", "line 31.*limit")] + [(row, "line 31: not a LIBSVM") for row in BAD_ROWS]
+)
 def test_a_bad_libsvm_row_is_named(fit, save, row, message):
     with pytest.raises(InputError, match=message):
         fit(save("1 1:1\n0 2:1\n" * 15 + row), target="label")

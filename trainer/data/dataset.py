@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from trainer.config.data import DataConfig, Split
 from trainer.data.cache import Entry
@@ -147,7 +148,7 @@ def _build(
     if not writers["train"].rows:
         raise InputError("data.validation leaves no rows for training.")
 
-    encoder = replace(encoder, rows=writers["train"].rows)
+    pa.default_memory_pool().release_unused()  # for training, which would not reuse it
     encoder.save(folder / "encoder.json")
     # Checkpoints hold the fingerprint, so the same rows must give the same one in every release.
     content = [writers["train"].arrays, writers["train"].checksums]

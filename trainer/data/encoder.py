@@ -30,7 +30,7 @@ class Encoder:
     columns: list[Annotated[AnyEncoding, Field(discriminator="type")]]
     target: Target
     weight: str | None
-    rows: int  # in the training set
+    rows: int  # that it was fitted on
     precision: Literal["float32", "float64"]
     dialect: Dialect
 

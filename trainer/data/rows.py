@@ -24,7 +24,7 @@ class Schema:
     task: Task
     target: str
     outputs: int  # what a model predicts for a row: one number, or a logit per class of a multiclass task
-    rows: int  # in the training set
+    rows: int  # that the encoder was fitted on
     numbers: dict[str, Span]  # plain numbers first, then vectors
     categories: dict[str, int]  # how many indices each has, in the order of `Rows.categories`
     bags: dict[str, int]  # likewise, for columns that hold any number of weighted indices in a row

@@ -12,6 +12,7 @@ from trainer.data.cells import Cells, lists, times
 from trainer.data.fit.profiles import FEW, ID_NAME, Lists, Profile, Scalars, SparseRows, Times, Vectors
 from trainer.data.fit.statistics import Moments, standardiser
 from trainer.data.limits import MAX_DECLARED_VOCABULARY, MAX_VOCABULARY
+from trainer.data.rows import Task
 from trainer.errors import InputError
 
 KNEE = 3.0
@@ -34,6 +35,7 @@ class Fitted:
 class Fitter:
     numeric: str  # the config's data.numeric
     rows: int  # in the training set
+    task: Task
 
     def fit(self, profile: Profile) -> Fitted | Profile:
         """A new profile in place of a result means that the column must be read again, with what is now known."""
@@ -148,7 +150,8 @@ class Fitter:
             filled = counts[pc.not_equal(tokens, "").to_numpy(zero_copy_only=False)]
             if filled.sum() >= 20 and filled[filled > 1].sum() <= 0.01 * filled.sum():
                 return Fitted("categorical", left_out="its values do not repeat, like ids")
-        min_count = (feature and feature.min_count) or (MIN_COUNT if self.rows >= 100 else 1)
+        keeps_all = self.rows < 100 or self.task == "regression"  # one measured value says more than one label
+        min_count = (feature and feature.min_count) or (1 if keeps_all else MIN_COUNT)
         return Fitted("categorical", encodings.Categorical(name, tokens[: (counts >= min_count).sum()].to_pylist()))
 
     def _times(self, profile: Times) -> Fitted | Profile:

@@ -1,6 +1,7 @@
 """The pass over the training data that ends in an Encoder and in an account of it for the user."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -50,7 +51,7 @@ class Survey:
         if not self.training:
             raise InputError(f"data.validation leaves none of the {self.total} rows for training.")
         target = fit_target(self.target, self.rows.spelling, self.data)
-        fitted = self._fit()
+        fitted = self._fit(target)
         columns = [fit.encoding for fit in fitted.values() if fit.encoding and not fit.left_out]
         if not columns:
             reasons = "".join(f" {name!r} is left out: {fit.left_out}." for name, fit in list(fitted.items())[:5])
@@ -65,16 +66,19 @@ class Survey:
         is_first, sampler = self.data.target in names, Sampler(self.sample_size)
         self.total = self.training = 0
         with ThreadPoolExecutor(THREADS, "shardgrad-data") as pool:
+            updates: Iterable[None] = ()
             for chunk, before, held in self.rows.split([*names, *self.roles.splitting], "Reading the data"):
+                list(updates)  # they ran while this chunk was read
                 if is_first and not self.rows.source.has_fixed_columns:
                     new = [name for name in chunk.table.column_names if name not in self.names]
                     self.names |= dict.fromkeys(clean_names([*self.names, *new], self.rows.source.name))
                     self.profiles |= dict.fromkeys(self.roles.inputs(new))
                     names += self.roles.inputs(new)
-                list(pool.map(partial(self._update, chunk, sampler.pick(~held, before)), names))
+                updates = pool.map(partial(self._update, chunk, before, sampler.pick(~held, before)), names)
                 self.total, self.training = self.total + len(chunk), self.training + int((~held).sum())
+            list(updates)
 
-    def _update(self, chunk: Chunk, picks: Picks, name: str) -> None:
+    def _update(self, chunk: Chunk, before: int, picks: Picks, name: str) -> None:
         cells = chunk.cells(name)
         if name == self.data.target:
             self.target.update(self.rows.spelling.clean(cells), picks)
@@ -83,12 +87,12 @@ class Survey:
             return
         if (profile := self.profiles[name] or start_profile(cells, self.roles.feature(name))) is not None:
             if self.profiles[name] is None:
-                profile.started_late = self.total > 0
+                profile.started_late = before > 0
             self.profiles[name] = profile
             profile.update(cells, picks)
 
-    def _fit(self) -> dict[str, Fitted]:
-        fitter, fitted = Fitter(self.data.numeric, self.training), {}
+    def _fit(self, target: Target) -> dict[str, Fitted]:
+        fitter, fitted = Fitter(self.data.numeric, self.training, target.task), {}
         pending = list(self.profiles)
         while pending:
             profiles = [self.profiles[name] or Profile(name, None) for name in pending]
