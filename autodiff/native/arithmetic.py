@@ -12,6 +12,7 @@ from autodiff.ops.elementwise import Cast, CheckIndex, Copy, Ufunc, Where
 from autodiff.tensor import Tensor
 
 Rule = Callable[..., Value]
+LARGE_BYTES = 256 << 10
 
 
 def _intrinsic(name: str) -> Rule:
@@ -101,6 +102,11 @@ def has_code(node: Tensor) -> bool:
 def is_cheap(node: Tensor) -> bool:
     """Whether it takes about one instruction."""
     return node.op.name in _CHEAP
+
+
+def is_repeatable(node: Tensor) -> bool:
+    """Whether computing it again takes less time than storing and loading it."""
+    return node.nbytes >= LARGE_BYTES and is_cheap(node) and is_native(node.dtype) and has_code(node)
 
 
 def check_index(index: Value, size: int, fault: Pointer) -> Value:

@@ -17,6 +17,7 @@ from autodiff.native.ir import Function
 from autodiff.native.loops import Loop, Store, identity
 from autodiff.native.lower import MatMul
 from autodiff.native.matmul import matmul
+from autodiff.native.stencils import sums_of_parts
 from autodiff.native.values import Pointer
 from autodiff.native.views import View
 from autodiff.ops.base import as_tensor
@@ -31,7 +32,6 @@ from autodiff.tensor import Tensor
 
 MAX_FUSED = 96  # nodes. LLVM's time grows faster than the length of a block
 MAX_REPEATED = 12  # cheap nodes, which take less time than storing a large result and loading it again
-LARGE_BYTES = 256 << 10
 BLAS_SIDE = 600  # a product this large in every direction repays BLAS's copying, and gets its threads
 KERNELS: dict[type, Callable[..., None]] = {
     Take: rows.take,
@@ -94,17 +94,8 @@ def _into(x: Tensor, place: Any, combine: np.ufunc | None = None) -> Loop:
     return Loop(x.shape, [Store(x, place, combine)])
 
 
-def _sums_of_parts(graph: Graph) -> set[Tensor]:
-    """The sums that have a part of an array among their terms, as the gradient of one that was sliced has."""
-    sums: set[Tensor] = set()
-    for node in graph.nodes:
-        if node.op.name == "add" and _is_native(node) and all(x.shape == node.shape for x in node.operands):
-            sums.update(node for x in node.operands if x in sums or isinstance(x.op, Unslice))
-    return sums
-
-
 def _add_parts(node: Tensor, inner: set[Tensor]) -> list[Step]:
-    """Adds each term of such a sum, and of the `inner` ones in it, where it lies: none is padded with zeros."""
+    """Adds each term of a sum of parts, and of the `inner` ones in it, where it lies: none is padded with zeros."""
     whole, terms = View.of(node), list(node.operands)
     for term in terms:
         terms += term.operands if term in inner else ()
@@ -121,7 +112,7 @@ def _repeatable(graph: Graph, views: dict[Tensor, View]) -> set[Tensor]:
     """The large nodes that follow in a few cheap operations from little more memory than they would fill."""
     found: dict[Tensor, tuple[set[Tensor], set[Tensor]]] = {}  # the operations, and the buffers that they start from
     for node in graph.nodes:
-        if node.nbytes >= LARGE_BYTES and arithmetic.is_cheap(node) and _is_native(node) and arithmetic.has_code(node):
+        if arithmetic.is_repeatable(node):
             each = [
                 found[x] if x in found and x.shape == node.shape else (set(), {views[x].base}) for x in node.operands
             ]
@@ -180,7 +171,7 @@ def fuse(graph: Graph, views: dict[Tensor, View]) -> list[Step]:
         return {i for i in roomy if loops_at[i].shape == node.shape}
 
     uses = Counter(itertools.chain(graph.outputs, *(node.operands for node in graph.nodes)))
-    sums, repeatable = _sums_of_parts(graph), _repeatable(graph, views)
+    sums, repeatable = sums_of_parts(graph), _repeatable(graph, views)
     inner_sums = {node for node in sums if uses[node] == 1}
     loops_at: dict[int, Loop] = {}
     picked: dict[Tensor, dict[int, Tensor]] = defaultdict(dict)

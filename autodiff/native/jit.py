@@ -17,34 +17,46 @@ from autodiff.tensor import Tensor
 
 _NUMERIC = {np.ndarray, np.float32, np.float64, float, int}
 _signature = operator.attrgetter("__class__", "shape", "dtype", "strides")
+_MISMATCH = object()
 
 
 class _Compiled:
-    """A program for arguments like some flat `leaves`, from nested arguments to nested results."""
+    """A program, from flat inputs to nested results."""
 
-    def __init__(self, graph: Graph, leaves: Sequence[Any] = ()):
-        self.program = Program(graph, threads=threads.available())
-        self.flatten, self.unflatten = graph.arguments.flatten_up_to, graph.results.unflatten
-        self.signatures = [_signature(np.asarray(leaf)) for leaf in leaves]
-        self.numbers = [(i, type(leaf)) for i, leaf in enumerate(leaves) if type(leaf) is not np.ndarray]
+    def __init__(self, graph: Graph):
+        self.program, self.structure = Program(graph, threads=threads.available()), graph.results
         self.scalars = [i for i, node in enumerate(graph.outputs) if not node.shape]
+        is_array = graph.results.is_leaf() and not self.scalars
+        self.results: Callable[[list[Any]], Any] = operator.itemgetter(0) if is_array else self._nested
 
-    def match(self, arguments: Any) -> list[np.ndarray] | None:
-        """The flat inputs, if the arguments are just like those that it was made for. This is a call's short way."""
-        try:
-            leaves: list[Any] = self.flatten(arguments)
-            for i, kind in self.numbers:
-                if type(leaves[i]) is not kind:
-                    return None
-                leaves[i] = np.asarray(leaves[i])
-            return leaves if [*map(_signature, leaves)] == self.signatures else None
-        except (AttributeError, TypeError, ValueError):
-            return None
-
-    def results(self, outputs: list[Any]) -> Any:
+    def _nested(self, outputs: list[Any]) -> Any:
         for i in self.scalars:
             outputs[i] = outputs[i][()]
-        return self.unflatten(outputs)
+        return self.structure.unflatten(outputs)
+
+    def short_way(self, structure: tree.Structure, example: Sequence[Any]) -> Callable[[Any, Any], Any]:
+        """A call for arguments that are just like `example`, in far less time than it takes to look them up."""
+        positional, named = structure.children()
+        signatures = [_signature(np.asarray(leaf)) for leaf in example]
+        numbers = [(i, type(leaf)) for i, leaf in enumerate(example) if type(leaf) is not np.ndarray]
+        flatten, has_names, run, results = positional.flatten_up_to, named.num_children, self.program.run, self.results
+
+        def call(args: Any, kwargs: Any) -> Any:
+            try:
+                leaves: list[Any] = flatten(args)
+                if kwargs or has_names:
+                    leaves += named.flatten_up_to(kwargs)
+                for i, kind in numbers:
+                    if type(leaves[i]) is not kind:
+                        return _MISMATCH
+                    leaves[i] = np.asarray(leaves[i])
+                if [*map(_signature, leaves)] != signatures:
+                    return _MISMATCH
+            except (AttributeError, TypeError, ValueError):
+                return _MISMATCH
+            return results(run(leaves))
+
+        return call
 
 
 def compile_graph(graph: Graph) -> Callable[..., Any]:
@@ -74,8 +86,8 @@ def jit(
     names = argument_names(function)
     positions = {*_as_list(static_argnums), *(names.index(x) for x in _as_list(static_argnames) if x in names)}
     keywords = {*_as_list(static_argnames), *(names[i] for i in positions if 0 <= i < len(names))}
-    cache: dict[Any, _Compiled] = {}
-    latest: _Compiled | None = None
+    cache: dict[Any, tuple[_Compiled, Callable[[Any, Any], Any]]] = {}
+    latest: Callable[[Any, Any], Any] | None = None
 
     def thawed(args: Any, kwargs: Any) -> Any:
         args, kwargs = tree.thaw((args, kwargs))
@@ -96,8 +108,9 @@ def jit(
             graph = trace(thawed, *structure.unflatten(leaves))
             if graph.captured:  # from an enclosing transformation
                 return graph.results.unflatten(graph.replay(arrays))
-            cache[key] = _Compiled(graph, leaves)
-        compiled = latest = cache[key]
+            compiled = _Compiled(graph)
+            cache[key] = compiled, compiled.short_way(structure, leaves)
+        compiled, latest = cache[key]
         return compiled.results(compiled.program.run(arrays))
 
     @functools.wraps(function, updated=())
@@ -105,8 +118,7 @@ def jit(
         if positions or keywords:
             args = tuple(tree.Static(x) if {i, i - len(args)} & positions else x for i, x in enumerate(args))
             kwargs = {name: tree.Static(x) if name in keywords else x for name, x in kwargs.items()}
-        if (compiled := latest) and (inputs := compiled.match((args, kwargs))) is not None:
-            return compiled.results(compiled.program.run(inputs))
-        return look_up(args, kwargs)
+        result = latest(args, kwargs) if latest else _MISMATCH
+        return look_up(args, kwargs) if result is _MISMATCH else result
 
     return call

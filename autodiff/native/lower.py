@@ -6,6 +6,7 @@ import numpy as np
 
 from autodiff.graph import Graph, trace
 from autodiff.native.arithmetic import is_native
+from autodiff.native.stencils import cut_stencils
 from autodiff.native.views import VIEWING, View
 from autodiff.ops.base import CONSTANT, Op, Type, as_tensor
 from autodiff.ops.contract import Contract
@@ -61,7 +62,7 @@ def _expand(graph: Graph) -> Graph:
 
 def lower(graph: Graph) -> tuple[Graph, dict[Tensor, View]]:
     """The graph over flat inputs and outputs, with a Copy wherever strides cannot say what is wanted."""
-    graph = simplify(_expand(reorder_products(inline(graph))))
+    graph = cut_stencils(simplify(_expand(reorder_products(inline(graph)))))
     views = {node: View.of(node) for node in graph.inputs}
     new = {node: node for node in graph.inputs}
     copies: dict[Tensor, Tensor] = {}

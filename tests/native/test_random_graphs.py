@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import autodiff as ad
-from autodiff.native import Program, fuse, machine, split
+from autodiff.native import Program, arithmetic, machine, split
 
 SIZES = (1, 2, 3, 5, 8, 16, 17, 35, 70)
 UNARY = (np.sin, np.cos, np.tanh, np.negative, abs, ad.nn.relu, ad.nn.sigmoid, ad.nn.softplus, np.arctan, np.square)
@@ -67,7 +67,7 @@ def random_graph(seed, dtype):
 
 
 def check_native(seed, eagerness, threads, monkeypatch):
-    monkeypatch.setattr(fuse, "LARGE_BYTES", eagerness)
+    monkeypatch.setattr(arithmetic, "LARGE_BYTES", eagerness)
     monkeypatch.setattr(split, "MIN_WORK", eagerness)
     for dtype, tolerance in ((np.float64, 1e-9), (np.float32, 2e-3)):
         graph, args = random_graph(seed, dtype)
