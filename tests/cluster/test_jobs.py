@@ -26,7 +26,10 @@ pytestmark = [
     pytest.mark.skipif(not importlib.util.find_spec("aiohttp_cors"), reason="needs the extra `cluster`"),
 ]
 DASHBOARD = Path(__file__).parents[2] / "deploy" / "grafana" / "dashboards" / "shardgrad.json"
-ENDLESS = ["training.epochs=100000000", "training.evaluate_every_steps=5000", "checkpoint.every_seconds=0.5"]
+ENDLESS = [
+    *("training.epochs=100000000", "training.batch_size=2", "optimizer.lr=0.05"),
+    *("training.evaluate_every_steps=5000", "checkpoint.every_seconds=0.5"),
+]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -168,8 +171,10 @@ def test_a_job_resumes_after_a_kill_and_after_the_cluster_went_down(shardgrad, w
     lost = client.wait(job)
     assert lost["state"] == "failed" and f"shardgrad resume {job}" in lost["error"]
 
-    shardgrad("resume", job, "cluster.workers=2")
+    client.resume(job, ["cluster.workers=2"])  # at once, while Ray still watches the process that died
     eventually(lambda: (now := client.status(job))["state"] == "running" and now["step"] > lost["step"])
+    assert "".join(client.logs(job)).count("Training on") == 2
+    assert [each["state"] for each in client.all() if each["job"].startswith(job)] == ["running"]
     family = psutil.Process(local.running()["pid"]).children(recursive=True)
     assert f"{job} stopped" in shardgrad("down").stderr
     eventually(lambda: all(not each.is_running() or each.status() == "zombie" for each in family), 10)

@@ -13,6 +13,15 @@ RUN = "run"  # the run folder, or a link to the config's `output`
 WAITING = "waiting"  # while the job is in the queue: a line that says so
 
 
+def attempt_id(job: str, earlier: int) -> str:
+    """Each resumption is a job of its own to Ray, which may mark a reused id as failed when the old one is reaped."""
+    return f"{job}.{earlier + 1}" if earlier else job
+
+
+def job_of(attempt: str) -> str:
+    return attempt.partition(".")[0]
+
+
 def serve_jobs_through(logs: Path) -> Path:
     """Links the folder of all jobs into Ray's log folder, and returns it."""
     jobs = home() / "jobs"

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
-from trainer.cluster.jobs import KEY, RUN, WAITING, queue
+from trainer.cluster.jobs import KEY, RUN, WAITING, attempt_id, job_of, queue
 from trainer.cluster.jobs.gateway import Gateway
 from trainer.errors import InputError, RunError
 from trainer.monitor.status import ENDED, blank_status
@@ -57,7 +57,8 @@ class Jobs:
 
     def resume(self, job: str, overrides: Sequence[str] = ()) -> None:
         """Continues a job under the same id, also one whose record went with an earlier head."""
-        record = self._record(job)
+        attempts = self._attempts(job)
+        record = attempts[-1] if attempts else None
         if record and record["status"] not in RAY_ENDINGS:
             raise InputError(f"{job} is still running. `shardgrad stop {job}` stops it.")
         if record and not self.gateway.list_files(f"{KEY}/{job}/*"):
@@ -69,9 +70,7 @@ class Jobs:
 
             self._check_room(load(yaml.safe_load(saved), overrides))  # a mistake here leaves the job as it was
         orders = {"name": job} | (json.loads(record["metadata"][KEY]) if record else {})
-        if record:
-            self.gateway.request("DELETE", f"/api/jobs/{job}")
-        self._start(job, orders | {"overrides": list(overrides)}, {})
+        self._start(attempt_id(job, len(attempts)), orders | {"overrides": list(overrides)}, {})
         while not record and not self.gateway.list_files(f"{KEY}/{job}/*"):  # a new head shows them once a driver ran
             if (record := self._record(job)) and record["status"] in RAY_ENDINGS:
                 self.gateway.request("DELETE", f"/api/jobs/{job}")
@@ -82,7 +81,8 @@ class Jobs:
     def all(self) -> list[Status]:
         """Oldest first."""
         listed = self.gateway.request("GET", "/api/jobs/").json()
-        records = {each["submission_id"]: each for each in listed if _is_ours(each)}
+        attempts = sorted(filter(_is_ours, listed), key=lambda each: each["start_time"])
+        records = {job_of(each["submission_id"]): each for each in attempts}
         earlier = {PurePosixPath(path).parts[1] for path in self.gateway.list_files(f"{KEY}/*/{RUN}/status.json")}
         with ThreadPoolExecutor(8) as threads:
             statuses = threads.map(lambda job: self._status(job, records.get(job)), earlier | records.keys())
@@ -95,22 +95,23 @@ class Jobs:
     def logs(self, job: str, *, follow: bool = False) -> Iterator[str]:
         shown = 0
         while True:
-            if not (record := self._record(job)):
+            if not (attempts := self._attempts(job)):
                 self.status(job)
                 raise InputError(f"The log of {job} went with the cluster's earlier head.")
-            response = self.gateway.request("GET", f"/api/jobs/{job}/logs")
-            text = _by_id(response.json()["logs"], job) if response.ok else ""
+            answers = [self.gateway.request("GET", f"/api/jobs/{each['submission_id']}/logs") for each in attempts]
+            text = _by_id("".join(answer.json()["logs"] for answer in answers if answer.ok), job)
             yield text[shown:]
             shown = max(shown, len(text))
-            if not follow or record["status"] in RAY_ENDINGS:
+            if not follow or attempts[-1]["status"] in RAY_ENDINGS:
                 return
             time.sleep(2 * POLL_SECONDS)
 
     def stop(self, jobs: Sequence[str]) -> list[Status]:
         """Returns once they have written their checkpoints and ended."""
         for job in jobs:
-            if self.status(job)["state"] not in ENDED:
-                self.gateway.request("POST", f"/api/jobs/{job}/stop")
+            record = self._record(job)
+            if self._status(job, record)["state"] not in ENDED and record:
+                self.gateway.request("POST", f"/api/jobs/{record['submission_id']}/stop")
         return [self.wait(job) for job in jobs]
 
     def has_ended(self, job: str) -> bool:
@@ -163,9 +164,9 @@ class Jobs:
             hint = " The job is running and may have replaced that file: fetch again." if may_vanish else ""
             raise RunError(f"{error}{hint}") from None
 
-    def _start(self, job: str, orders: dict[str, Any], environment: dict[str, Any]) -> None:
+    def _start(self, attempt: str, orders: dict[str, Any], environment: dict[str, Any]) -> None:
         request = {
-            "submission_id": job,
+            "submission_id": attempt,
             "entrypoint": ENTRYPOINT,
             "runtime_env": environment | {"env_vars": {"RAY_JOB_STOP_WAIT_TIME_S": str(STOP_SECONDS)}},
             "metadata": {KEY: json.dumps(orders)},
@@ -173,11 +174,18 @@ class Jobs:
         self.gateway.request("POST", "/api/jobs/", json=request)
 
     def _record(self, job: str) -> dict[str, Any] | None:
-        """What Ray knows of a job."""
+        return next(reversed(self._attempts(job)), None)
+
+    def _attempts(self, job: str) -> list[dict[str, Any]]:
+        """Ray's records of a job: one for its submission, and one for each time that it was resumed."""
         if not ID.fullmatch(job):
             raise self._unknown(job)
-        response = self.gateway.request("GET", f"/api/jobs/{job}")
-        return response.json() if response.ok and _is_ours(response.json()) else None
+        records: list[dict[str, Any]] = []
+        while True:
+            response = self.gateway.request("GET", f"/api/jobs/{attempt_id(job, len(records))}")
+            if not (response.ok and _is_ours(response.json())):
+                return records
+            records.append(response.json())
 
     def _status(self, job: str, record: dict[str, Any] | None) -> Status:
         content = _by_id((self.gateway.read(f"{KEY}/{job}/{RUN}/status.json") or b"").decode(), job)

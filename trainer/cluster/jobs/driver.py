@@ -11,7 +11,7 @@ import trainer
 from trainer import config as configs
 from trainer.cli.errors import reporting_errors
 from trainer.cli.results import print_run
-from trainer.cluster.jobs import KEY, RUN, WAITING, queue, serve_jobs_through
+from trainer.cluster.jobs import KEY, RUN, WAITING, job_of, queue, serve_jobs_through
 from trainer.cluster.session import connect
 from trainer.errors import InputError
 from trainer.monitor import files
@@ -21,7 +21,7 @@ SOURCE = "config"  # in a job's folder: the path of the config that it was submi
 
 def main() -> None:
     settings = json.loads(os.environ["RAY_JOB_CONFIG_JSON_ENV_VAR"])
-    job, orders = settings["metadata"]["job_submission_id"], json.loads(settings["metadata"][KEY])
+    job, orders = job_of(settings["metadata"]["job_submission_id"]), json.loads(settings["metadata"][KEY])
     # Workers need none of the job's files, and start twice as fast without a runtime environment.
     os.environ["RAY_JOB_CONFIG_JSON_ENV_VAR"] = json.dumps({"metadata": settings["metadata"]})
     os.environ["SHARDGRAD_JOB"] = job
