@@ -5,4 +5,4 @@ data:
   test: data/ratings-test.csv
   target: stars
   features: {user: categorical, film: categorical}
-model: {type: fm, embedding_dim: 8}
+model: {type: fm, embedding_dim: 8, embedding_noise: 0.1} # a hundred ratings a user need less than the default noise

@@ -48,3 +48,11 @@ def test_standard_numbers_give_a_plain_network(schema):
 def test_a_key_that_would_be_lost_or_absurd_is_refused(model, message):
     with pytest.raises(InputError, match=message):
         config.load({"data": DATA, "model": model})
+
+
+def test_training_on_from_a_run_keeps_its_shapes_and_suits_the_new_rows(schema):
+    first = defaults.settle(config.load({"data": DATA}), schema())
+    later = defaults.settle(config.load({"data": DATA, "model": {"init_from": "earlier"}}), schema(), rows=10**7)
+    assert later.model.hidden == first.model.hidden
+    assert later.training.batch_size > first.training.batch_size and later.training.epochs < first.training.epochs
+    assert later.optimizer.lr < first.optimizer.lr

@@ -50,13 +50,13 @@ class ModelConfig(Section):
     embedding_noise: float | None = Field(
         default=None,
         ge=0,
-        description="mlp, deepfm, dcn: the most that training adds to a category's vector at random.",
+        description="mlp, fm, deepfm, dcn: the most that training adds to a category's vector at random.",
     )
     wide: bool | None = Field(
         default=None, description="mlp: also learn from each category directly, and from how common it is."
     )
     cross_layers: int = Field(default=2, ge=1, le=MAX_LAYERS, description="dcn: the number of cross layers.")
-    channels: Widths = Field(default=[32, 64], description="cnn: the filters of each convolution.")
+    channels: Widths = Field(default=[16, 32], description="cnn: the filters of each convolution.")
     init_from: Text | None = Field(default=None, description="A run whose parameters and encoder to start from.")
     file: Code | None = Field(default=None, description="python: the file that defines `init`, `predict` and `loss`.")
     options: dict[str, Any] = Field(default_factory=dict, description="python: keyword arguments of `init`.")

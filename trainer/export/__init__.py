@@ -15,7 +15,7 @@ MAX_BYTES = 2**31 - 2**26  # protobuf's limit, less room for the graph
 def export(folder: Folder, path: str | os.PathLike[str]) -> None:
     """Writes the model of the run in `folder`: an input for each raw column, and the outputs of `predict`."""
     if importlib.util.find_spec("onnx") is None:
-        raise InputError("Exporting needs the onnx package: pip install 'shardgrad[onnx]'")
+        raise InputError("Exporting needs the extra `onnx`: pip install onnx")
     from trainer.export.pipeline import pipeline
     from trainer.run import load
 

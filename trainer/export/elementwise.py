@@ -78,11 +78,27 @@ def _softplus(w: Writer, dtype: np.dtype, x: Value) -> Value:
     return w.op("Add", w.op("Relu", x), _log1p(w, dtype, w.op("Exp", w.op("Neg", w.op("Abs", x)))))
 
 
+def _in_float32(w: Writer, dtype: np.dtype, kind: str, x: Value) -> Value:
+    """ONNX Runtime has the rarer functions for float32 alone."""
+    return w.cast(w.op(kind, w.cast(x, np.float32)), dtype)
+
+
+def _arctan2(w: Writer, dtype: np.dtype, y: Value, x: Value) -> Value:
+    zero, half_turn = dtype.type(0), dtype.type(np.pi)
+    angle = w.op("Where", w.op("Equal", y, zero), zero, _in_float32(w, dtype, "Atan", w.op("Div", y, x)))
+    turn = w.op("Where", w.op("Less", y, zero), -half_turn, half_turn)
+    return w.op("Where", w.op("Less", x, zero), w.op("Add", angle, turn), angle)
+
+
 COMPOSED: dict[str, Callable[..., Value]] = {
     "log1p": _log1p,
     "expm1": _expm1,
     "remainder": _remainder,
     "floor_divide": _floor_divide,
+    "arctan2": _arctan2,
+    "arcsinh": lambda w, dtype, x: _in_float32(w, dtype, "Asinh", x),
+    "hypot": lambda w, dtype, x, y: w.op("Sqrt", w.op("Add", w.op("Mul", x, x), w.op("Mul", y, y))),
+    "cbrt": lambda w, dtype, x: w.op("Mul", w.op("Sign", x), w.op("Pow", w.op("Abs", x), dtype.type(1 / 3))),
     "sigmoid": sigmoid,
     "softplus": _softplus,
     "relu": lambda w, dtype, x: w.op("Relu", x) if dtype.kind == "f" else w.op("Max", x, dtype.type(0)),

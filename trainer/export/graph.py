@@ -9,13 +9,30 @@ from typing import Any
 
 import numpy as np
 
-from autodiff import Tensor
+from autodiff import Graph, Tensor
 from autodiff.graph import ancestors
 from autodiff.ops.base import CONSTANT
 from autodiff.ops.elementwise import Elementwise
+from autodiff.transforms.expand import rebuild
 from trainer.errors import InputError
 from trainer.export.elementwise import elementwise
 from trainer.export.writer import Value, Writer
+
+WRITTEN_OUT = ("scan", "cond", "logaddexp")
+MAX_LOOP = 1000
+
+
+def written_out(graph: Graph) -> Graph:
+    """The graph with its loops unrolled, and its conditionals as a choice between both branches."""
+
+    def build(node: Any, *operands: Any) -> Any:
+        if node.op.name == "scan" and node.op.length > MAX_LOOP:
+            raise unsupported(f"scan over more than {MAX_LOOP:,} steps")
+        return node.op.expand(*operands) if node.op.name in WRITTEN_OUT else node.op(*operands)
+
+    while any(node.op.name in WRITTEN_OUT for node in graph.nodes):
+        graph = rebuild(graph, build)
+    return graph
 
 
 class Translator:
@@ -107,6 +124,15 @@ def _take(t: Translator, node: Tensor, op: Any, table: Tensor, index: Tensor) ->
     return t.w.op("GatherND", t.value(table), t.w.reshape(t.value(index), (*index.shape, 1)), batch_dims=1)
 
 
+def _scatter(t: Translator, node: Tensor, op: Any, updates: Tensor, index: Tensor) -> Value:
+    """A product with the one-hot indices would spread one NaN to every place, so it selects and sums."""
+    rest = node.shape[1:]
+    places = np.arange(op.rows, dtype=index.dtype).reshape(-1, *[1] * len(rest))
+    chosen = t.w.op("Equal", t.w.reshape(t.repeated(index), (index.size, *[1] * node.ndim)), places)
+    spread = t.w.op("Where", chosen, t.w.reshape(t.repeated(updates), (index.size, 1, *rest)), node.dtype.type(0))
+    return t.w.op("ReduceSum", spread, [1], keepdims=0)
+
+
 def _check_index(t: Translator, node: Tensor, op: Any, index: Tensor) -> Value:
     x, scalar = t.value(index), index.dtype.type
     return t.w.op("Where", t.w.op("Less", x, scalar(0)), t.w.op("Add", x, scalar(op.size)), x)
@@ -144,5 +170,6 @@ RULES: dict[str, Callable[..., Value]] = {
     "argsort": _argsort,
     "contract": _contract,
     "take": _take,
+    "scatter": _scatter,
     "pool": _pool,
 }

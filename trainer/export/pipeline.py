@@ -1,5 +1,7 @@
 """The whole way from raw columns to predictions: encoder, model, and outputs in the user's terms."""
 
+import dataclasses
+
 import numpy as np
 import onnx
 
@@ -7,7 +9,7 @@ from autodiff import Tensor
 from trainer.data import Encoder
 from trainer.export.columns import Columns
 from trainer.export.elementwise import sigmoid
-from trainer.export.graph import Translator
+from trainer.export.graph import Translator, written_out
 from trainer.export.writer import Value, Writer
 from trainer.models import Model
 from trainer.run import Predictor
@@ -22,7 +24,8 @@ def pipeline(predictor: Predictor) -> onnx.ModelProto:
     for column, name in zip(encoder.columns, inputs, strict=True):
         columns.add(column, name)
     fixed = dict(zip(model.score.inputs, predictor.parameters.values(), strict=False))
-    raw = Translator(w, fixed, _sample(w, model, encoder, columns), w.row_count()).translate(model.score.outputs[0])
+    graph = written_out(dataclasses.replace(model.score, outputs=model.score.outputs[:1]))  # without the loss
+    raw = Translator(w, fixed, _sample(w, model, encoder, columns), w.row_count()).translate(graph.outputs[0])
     for name, (value, dtype) in zip(outputs, _outputs(w, encoder, w.cast(raw, np.float64)), strict=True):
         w.output(name, value, dtype)
     return w.model("shardgrad")

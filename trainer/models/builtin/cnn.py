@@ -26,7 +26,7 @@ def images(schema: Schema) -> dict[str, tuple[int, ...]]:
 def init(
     rng: np.random.Generator,
     schema: Schema,
-    channels: Sequence[int] = (32, 64),
+    channels: Sequence[int] = (16, 32),
     hidden: Sequence[int] = (128,),
     embedding_dim: int = 8,
 ) -> Params:

@@ -24,4 +24,4 @@ def init(
 def predict(params: Params, row: Row, dropout: float = 0, embedding_noise: float = 0) -> Array:
     vectors = embed(params["embeddings"], row)
     deep = network(params["layers"], {"numbers": row.numbers} | with_noise(vectors, embedding_noise), dropout)
-    return linear.predict(params["linear"], row) + fm.interactions(params, row, vectors) + deep
+    return linear.predict(params["linear"], row) + fm.interactions(params, row, vectors, embedding_noise) + deep

@@ -9,7 +9,7 @@ from autodiff.tensor import Array
 from trainer.data.rows import Schema
 from trainer.models import Row
 from trainer.models.builtin import linear
-from trainer.models.embeddings import SCALE, embed, init_embed
+from trainer.models.embeddings import SCALE, embed, init_embed, with_noise
 from trainer.models.layers import Blocks, Params, uniform
 
 
@@ -22,8 +22,9 @@ def init(rng: np.random.Generator, schema: Schema, embedding_dim: int = 8) -> Pa
     return params
 
 
-def interactions(params: Params, row: Row, vectors: Blocks) -> Array:
+def interactions(params: Params, row: Row, vectors: Blocks, noise: float) -> Array:
     """The sum over all pairs, as half of the square of the sum less the sum of the squares."""
+    vectors = with_noise(vectors, noise * (2 / max(len(row.categories), 2)) ** 0.5)  # more pairs, so less on each
     total = sum(block.sum(0) for block in vectors.values())
     # A bag's squares stay in: they hold the pairs within the bag.
     squares = sum((block**2).sum(0) for name, block in vectors.items() if name != "bags")
@@ -34,5 +35,6 @@ def interactions(params: Params, row: Row, vectors: Blocks) -> Array:
     return pairs @ params["classes"] if "classes" in params else pairs.sum()
 
 
-def predict(params: Params, row: Row) -> Array:
-    return linear.predict(params["linear"], row) + interactions(params, row, embed(params["embeddings"], row))
+def predict(params: Params, row: Row, embedding_noise: float = 0) -> Array:
+    vectors = embed(params["embeddings"], row)
+    return linear.predict(params["linear"], row) + interactions(params, row, vectors, embedding_noise)

@@ -30,5 +30,5 @@ def predict(params: Params, row: Row, dropout: float = 0, embedding_noise: float
     inputs = {"numbers": row.numbers} | with_noise(embed(params["embeddings"], row), embedding_noise)
     if "effects" not in params:
         return network(params["layers"], inputs, dropout)
-    direct = params["effects"][table_rows(row)].sum(0) / 2  # halved, so that it learns at half the rate
+    direct = params["effects"][table_rows(row)].sum(0)
     return network(params["layers"], inputs | {"rarity": rarity(row)}, dropout) + direct
