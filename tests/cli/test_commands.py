@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 import yaml
 
 from trainer.cli import main
+from trainer.cli.app import app
 from trainer.sweep import alternatives
 
 
@@ -66,6 +68,12 @@ def test_init_takes_names_for_a_file_with_no_header(command, folder):
     (folder / "bare.csv").write_text((folder / "churn.csv").read_text().partition("\n")[2])
     starter = command("init", "bare.csv", "--target", "d", "data.columns=[a,b,c,d]").out
     assert yaml.safe_load(starter)["data"]["columns"] == list("abcd")
+
+
+@pytest.mark.parametrize("arguments", ["init {} --target left", "predict run {}", "evaluate run {}"])
+def test_a_uri_arrives_as_it_was_typed(arguments):
+    _, bound, _ = app.parse_args(arguments.format("s3://bucket/rows/").split())
+    assert bound.arguments["data"] == "s3://bucket/rows/"
 
 
 def test_graph_draws_the_loss(command, folder):
@@ -146,8 +154,17 @@ def test_ctrl_c_stops_with_a_checkpoint_and_status_130(folder):
     assert summary(folder / "stopped")["state"] == "stopped"
 
 
-@pytest.mark.parametrize(("words", "expected"), [("shardgrad tr", "train"), ("shardgrad predict --k", "--keep")])
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [("shardgrad tr", "train"), ("shardgrad predict --k", "--keep"), ("shardgrad predict run churn.c", "churn.csv")],
+)
 def test_bash_completes(command, words, expected):
     script = command("completion", "bash").out
     ask = f"COMP_WORDS=({words}); COMP_CWORD={words.count(' ')}; _shardgrad; echo ${{COMPREPLY[@]}}"
     assert subprocess.check_output(["bash", "-c", f"{script}\n{ask}"], text=True).split() == [expected]
+
+
+@pytest.mark.skipif(not shutil.which("zsh"), reason="zsh is not installed")
+def test_zsh_takes_up_the_script(command):
+    script = f"autoload compinit; compinit -uD\n{command('completion', 'zsh').out}\nfunctions $_comps[shardgrad]"
+    assert "--keep" in subprocess.check_output(["zsh", "-fc", script], text=True)

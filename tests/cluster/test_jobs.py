@@ -183,5 +183,6 @@ def test_a_job_resumes_after_a_kill_and_after_the_cluster_went_down(shardgrad, w
     client = Jobs()
     stopped = client.status(job)
     assert stopped["state"] == "stopped" and job in shardgrad("jobs").stdout
+    assert "cannot change optimizer.lr" in shardgrad("resume", job, "optimizer.lr=3", status=2).stderr
     shardgrad("resume", job, f"training.max_steps={stopped['step'] + 100}")
     assert [client.wait(job)[key] for key in ("state", "step")] == ["finished", stopped["step"] + 100]

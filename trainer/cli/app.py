@@ -1,5 +1,6 @@
 """The table of commands."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Literal
 
@@ -17,7 +18,10 @@ def _version() -> str:
 
 def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
     """Print the script that completes commands, options and files in a shell."""
-    print(app.generate_completion(shell=shell))
+    script = app.generate_completion(shell=shell)
+    print(script)
+    if shell == "zsh":  # the script only defines its function
+        print("compdef", re.findall(r"^(\w+)\(\)", script, re.MULTILINE)[0], "shardgrad")
 
 
 app = App(

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from trainer.cli.options import OUTPUT, Address, InPlace, Override
+from trainer.cli.options import OUTPUT, Address, Data, InPlace, Override
 from trainer.cli.results import print_run, print_table
 from trainer.errors import InputError, RunError
 from trainer.monitor.wording import number
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from trainer.plan import Plan
 
 
-def init(data: Path, /, *overrides: Override, target: str) -> None:
+def init(data: Data, /, *overrides: Override, target: str) -> None:
     """Print a starter config, with the column types found in a file.
 
     Args:
@@ -23,7 +23,7 @@ def init(data: Path, /, *overrides: Override, target: str) -> None:
     """
     from trainer.data import starter_config
 
-    print(starter_config(str(data), target, overrides).rstrip("\n"))
+    print(starter_config(data, target, overrides).rstrip("\n"))
 
 
 def check(config: Path, /, *overrides: Override) -> None:

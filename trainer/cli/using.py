@@ -4,14 +4,14 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from trainer.cli.options import OUTPUT, Json
+from trainer.cli.options import OUTPUT, Data, Json
 from trainer.cli.results import print_table
 from trainer.errors import InputError
 from trainer.monitor.wording import number
 
 
 def predict(
-    run: Path, data: str, /, *, output: Annotated[Path | None, OUTPUT] = None, keep: list[str] | None = None
+    run: Path, data: Data, /, *, output: Annotated[Path | None, OUTPUT] = None, keep: list[str] | None = None
 ) -> None:
     """Write a prediction for each row, in order.
 
@@ -32,7 +32,7 @@ def predict(
         print(f"{cells} that a spreadsheet would run as a formula got a leading '.", file=sys.stderr)
 
 
-def evaluate(run: Path, data: str, /, *, json: Json = False) -> None:
+def evaluate(run: Path, data: Data, /, *, json: Json = False) -> None:
     """Score a run's model on labelled rows.
 
     Args:

@@ -66,8 +66,10 @@ class Jobs:
         if overrides and (saved := self.gateway.read(f"{KEY}/{job}/{RUN}/config.yaml")):
             import yaml
 
+            from trainer.api import check_resumable
             from trainer.config import load
 
+            check_resumable(overrides)
             self._check_room(load(yaml.safe_load(saved), overrides))  # a mistake here leaves the job as it was
         orders = {"name": job} | (json.loads(record["metadata"][KEY]) if record else {})
         self._start(attempt_id(job, len(attempts)), orders | {"overrides": list(overrides)}, {})
