@@ -38,19 +38,22 @@ def ancestors(outputs: Iterable[Tensor], since: int = 0) -> list[Tensor]:
 def between(inputs: Sequence[Tensor], outputs: Iterable[Tensor]) -> tuple[list[Tensor], Callable[[Tensor], Array]]:
     """The nodes on a path from the inputs to the outputs, and what to compute with in place of any other node.
 
-    That is its value, unless an enclosing trace has a part in the outputs and must see what is done with it.
+    That is its value, unless an enclosing trace has a part in the node and must see what is done with it.
     """
     since = min((node.serial for node in inputs), default=0)
-    dependent, path, enclosed = set(inputs), [], False
+    dependent, path = set(inputs), []
+    enclosed: set[Tensor] = set()
     for node in ancestors(outputs, since):
-        if node in dependent or node.op is CONSTANT:
+        if node.op is CONSTANT:
             continue
-        if not dependent.isdisjoint(node.operands):
+        if node.serial < since or not inputs or (enclosed and not enclosed.isdisjoint(node.operands)):
+            enclosed.add(node)
+        if node not in dependent and not dependent.isdisjoint(node.operands):
             dependent.add(node)
             path.append(node)
-        elif node.serial < since or not inputs:
-            enclosed = True
-    return path, plain if enclosed else attrgetter("value")
+    if not enclosed:
+        return path, attrgetter("value")
+    return path, lambda node: node if node in enclosed or node.value is None else node.value
 
 
 def plain(node: Tensor) -> Array:
@@ -80,10 +83,10 @@ class Graph:
     @functools.cached_property
     def captured(self) -> list[Tensor]:
         """The traced values from outside that the function used."""
-        path = self._between[0]
+        path, use = self._between
         inside = {*self.inputs, *path}
         used = dict.fromkeys([*(x for node in path for x in node.operands), *self.outputs])
-        return [node for node in used if node not in inside and node.op is not CONSTANT]
+        return [node for node in used if node not in inside and (node.value is None or use(node) is node)]
 
     @property
     def size(self) -> int:

@@ -11,6 +11,7 @@ import sys
 import time
 import timeit
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import autograd
@@ -21,7 +22,7 @@ from engine_functions import CASES, Library
 
 import autodiff as ad
 
-ROUNDS, SECONDS = 5, 0.03  # the best of these rounds counts
+ROUNDS, SECONDS = 7, 0.04  # the best of these rounds counts
 
 
 def jax_conv2d(x: Any, kernel: Any) -> Any:
@@ -54,15 +55,19 @@ JAX = Library(jax.numpy, jax.nn.relu, jax.nn.logsumexp, jax.nn.softmax, jax_conv
 AUTOGRAD = Library(anp, lambda x: anp.maximum(x, 0), autograd_logsumexp, autograd_softmax, autograd_conv2d, python_scan)
 
 
-def seconds(function: Callable[..., Any], args: Any) -> tuple[float, float, Any]:
-    """Of the first call and of a later one, and the result."""
+def first_call(function: Callable[..., Any], args: Any) -> tuple[float, Any]:
     gc.collect()  # with JAX imported, a full collection would add 50 ms to whichever call met it
     start = time.perf_counter()
     result = jax.block_until_ready(function(*args))
-    first = time.perf_counter() - start
-    timer = timeit.Timer(lambda: function(*args))
-    count = max(1, int(SECONDS / (timer.timeit(2) / 2)))
-    return first, min(timer.repeat(ROUNDS, count)) / count, result
+    return time.perf_counter() - start, result
+
+
+def race(*calls: Callable[[], Any]) -> list[float]:
+    """The seconds of each. They take turns, so that a slow spell of the machine meets them all."""
+    timers = [timeit.Timer(call) for call in calls]
+    counts = [max(1, int(SECONDS / timer.timeit(1))) for timer in timers]
+    rounds = [[timer.timeit(n) / n for timer, n in zip(timers, counts, strict=True)] for _ in range(ROUNDS)]
+    return np.min(rounds, 0).tolist()
 
 
 def waiting(function: Callable[..., Any], result: Any) -> Callable[..., Any]:
@@ -72,16 +77,19 @@ def waiting(function: Callable[..., Any], result: Any) -> Callable[..., Any]:
     return lambda *args: jax.tree_util.tree_leaves(function(*args))[0].block_until_ready()
 
 
-def compare(case: Callable[..., Any], sizes: tuple[int, ...]) -> str:
+def compare(case: Callable[..., Any], size: str) -> str:
+    sizes = CASES[case][["small", "large"].index(size)]
     loss, *args = case(OURS, *sizes)
-    first, compiled, gradient = seconds(ad.jit(ad.grad(loss)), args)
     on_device = jax.device_put(args)
-    jitted = jax.jit(jax.grad(case(JAX, *sizes)[0]))
-    jax_first, jax_compiled, expected = seconds(jitted, on_device)
-    if jax_compiled > 1e-4 or sizes == CASES[case][1]:  # a large computation may return before it is done
-        jax_compiled = seconds(waiting(jitted, expected), on_device)[1]
-    _, eager, uncompiled = seconds(ad.grad(case(OURS._replace(scan=python_scan), *sizes)[0]), args)
-    _, autograd_eager, theirs = seconds(autograd.grad(case(AUTOGRAD, *sizes)[0]), args)
+    ours, jitted = ad.jit(ad.grad(loss)), jax.jit(jax.grad(case(JAX, *sizes)[0]))
+    (first, gradient), (jax_first, expected) = first_call(ours, args), first_call(jitted, on_device)
+    if size == "large":  # a large computation may return before it is done
+        jitted = waiting(jitted, expected)
+    compiled, jax_compiled = race(partial(ours, *args), partial(jitted, *on_device))
+    losses = case(OURS._replace(scan=python_scan), *sizes)[0], case(AUTOGRAD, *sizes)[0]
+    calls = partial(ad.grad(losses[0]), *args), partial(autograd.grad(losses[1]), *args)
+    uncompiled, theirs = (call() for call in calls)
+    eager, autograd_eager = race(*calls)
     for found in (gradient, uncompiled, theirs):
         for a, b in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
             np.testing.assert_allclose(a, b, atol=5e-3 * abs(b).max(), err_msg=case.__name__)
@@ -115,9 +123,9 @@ def main(size: str = "small", *names: str) -> None:
         engine.jit(engine.grad(lambda x: (x * x).sum()))(np.ones(3, np.float32))
     print("| function | jit, µs | JAX | ratio | first call, ms | JAX | ratio | uncompiled, µs | autograd | ratio |")
     print("|---" * 10 + "|")
-    for case, sizes in CASES.items():
+    for case in CASES:
         if not names or case.__name__ in names:
-            print(compare(case, sizes[["small", "large"].index(size)]), flush=True)
+            print(compare(case, size), flush=True)
 
 
 if __name__ == "__main__":

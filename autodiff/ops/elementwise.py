@@ -199,6 +199,8 @@ class Ufunc(Elementwise):
     ) -> list[Cotangent]:
         """Most nodes of an uncompiled gradient come this way, so it saves them some calls."""
         if mask is None and (rules := RULES[self.ufunc]):
+            if self.ufunc is np.multiply and operands[0] is operands[1]:
+                return [(cotangent * operands[0], None)] * len(positions)
             return [(unbroadcast(rules[i](cotangent, result, *operands), operands[i].shape), None) for i in positions]
         return super().backward(positions, cotangent, mask, result, operands)
 

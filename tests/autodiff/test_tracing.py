@@ -149,6 +149,12 @@ def test_results_are_the_callers_own(wrap):
     assert not np.shares_memory(a, b)
 
 
+def test_one_array_may_be_two_arguments():
+    by_x, by_y = ad.grad(lambda x, y: (x * y).sum(), (0, 1))(X, X)
+    by_x += 1
+    assert_array_equal((by_x, by_y), (X + 1, X))
+
+
 def test_integers_have_no_silent_zero_gradient():
     assert ad.grad(lambda x: x * x)(3) == 6
     with pytest.raises(TypeError, match="by n of type int64"):

@@ -120,7 +120,12 @@ WRAPPERS = {
     "scan": (lambda f: lambda x: ad.scan(lambda c, _: (f(c) * 0.5, None), x, length=2)[0], looped),
 }
 ORDERS = [*itertools.product(WRAPPERS, repeat=2)]
-ORDERS += [pytest.param(order, marks=pytest.mark.slow) for order in itertools.product(WRAPPERS, repeat=3)]
+ORDERS += [("cond", "jvp", "custom_vjp"), ("scan", "jvp", "scan")]  # the inner two make nodes from constants alone
+ORDERS += [
+    pytest.param(order, marks=pytest.mark.slow)
+    for order in itertools.product(WRAPPERS, repeat=3)
+    if order not in ORDERS
+]
 
 
 @pytest.mark.parametrize("order", ORDERS, ids="-".join)
