@@ -70,15 +70,19 @@ def resume(run: str | os.PathLike[str], overrides: Sequence[str] = (), *, show: 
     if not (folder / CONFIG).is_file():
         raise InputError(f"{run} is not a run folder: it has no {CONFIG}.")
     config = configs.load(folder / CONFIG, overrides)
+    check_resumable(overrides)
+    check_sources(config.data)
+    with _locked(folder):
+        return _carry_out(config.model_copy(update={"output": str(folder)}), folder, show)
+
+
+def check_resumable(overrides: Sequence[str]) -> None:
     for key in (override.partition("=")[0].strip() for override in overrides):
         if not FREE_KEYS.fullmatch(key):
             raise InputError(
                 f"A resumed run cannot change {key}: only cluster.*, checkpoint.*, metrics.* and the length of "
                 "training. To go on from its model with other settings, start a run with model.init_from."
             )
-    check_sources(config.data)
-    with _locked(folder):
-        return _carry_out(config.model_copy(update={"output": str(folder)}), folder, show)
 
 
 def _new_folder(config: Config) -> tuple[Path, bool]:

@@ -30,6 +30,13 @@ class Job:
         return self.max_staleness is not None
 
     @property
+    def lookahead(self) -> float:
+        """The share of the last update that momentum is expected to repeat while a gradient is on its way."""
+        config = self.optimizer.config
+        momentum = config.betas[0] if config.betas else config.momentum
+        return momentum * (1 - 1 / self.sharding.workers) if self.max_staleness else 0.0
+
+    @property
     def kinds(self) -> list[str]:
         """What shards hold for each element of a parameter."""
         return [PARAMETERS, *self.optimizer.slots, *[BEST] * self.keeps_best]

@@ -72,9 +72,12 @@ class Order:
     def dropout_key(self, epoch: Array, lane: Array, round_: Array) -> Array:
         return fold_in(self._key, epoch, round_, lane)
 
-    def before(self, position: Array, worker: int, workers: int) -> Array:
+    def lane_count(self, worker: Array, workers: int) -> Array:
+        return (self.lanes + (workers - 1) - worker) // workers
+
+    def before(self, position: Array, worker: Array, workers: int) -> Array:
         """How many of an epoch's first `position` rows are in a worker's lanes."""
-        own = len(range(worker, self.lanes, workers))
+        own = self.lane_count(worker, workers)
         return position // self.lanes * own + (position % self.lanes + (workers - 1 - worker)) // workers
 
     def largest_share(self, workers: int) -> int:

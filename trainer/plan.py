@@ -60,7 +60,7 @@ class Plan:
 
     def programs(self, workers: int) -> Programs:
         """Compiled once here, and sent to all the workers."""
-        rows = self.order.largest_share(1 if self.config.training.mode == "async" else workers)
+        rows = self.order.largest_share(workers)
         if rows not in self._programs:
             lengths = (np.diff(column.offsets) for column in self.dataset.train.open().bags.values())
             entries = [max(int(np.partition(each, -rows)[-rows:].sum()), 1) for each in lengths]
@@ -101,7 +101,7 @@ def plan(config: Config, observe: Observer, resumed: Path | None = None, cores: 
     )
     for note in dataset.notes:
         observe(Note(note))
-    config = settle(config, dataset.encoder.schema)
+    config = settle(config, dataset.encoder.schema, len(dataset.train))
     parameters: list[np.ndarray] = []
     if resumed:
         model = saved.load_model(resumed)

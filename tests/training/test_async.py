@@ -32,7 +32,8 @@ def test_every_row_is_applied_once_an_epoch_within_the_bound(train, layout, boun
 
 @pytest.mark.parametrize("layout", ["bbb", "b bb", "w ws"])
 def test_with_no_staleness_allowed_it_is_sync(everything, train, parameters, layout):
-    sync, fresh = train(everything), train(everything, ASYNC, "training.max_staleness=0", layout=layout)
+    loose = "optimizer.clip_norm=1e6"  # async clips each share of a batch, and sync their sum
+    sync, fresh = train(everything, loose), train(everything, loose, ASYNC, "training.max_staleness=0", layout=layout)
     np.testing.assert_allclose(parameters(fresh.path), parameters(sync.path), rtol=0, atol=1e-9)
 
 

@@ -20,7 +20,8 @@ def init(rng, schema):
     return {"city": rng.normal(size=(50, 3)), "words": rng.normal(size=(100, 3)), "b": 0.0}
 
 def predict(params, row):
-    return (params["city"][row["city"]] + ad.nn.embedding_bag(params["words"], row["words"])) @ row.numbers + params["b"]
+    slopes = params["city"][row["city"]] + ad.nn.embedding_bag(params["words"], row["words"])
+    return slopes @ row.numbers + params["b"]
 """
 
 
@@ -60,13 +61,14 @@ def alone(long_config, settings, parameters, tmp_path):
 
 
 def test_modes_and_placements_over_two_nodes(start, alone, parameters):
-    expected = alone("training.epochs=5")
+    short = "training.epochs=5", "optimizer.clip_norm=1e6"  # async clips each share of a batch, and sync their sum
+    expected = alone(*short)
     for name, overrides in {
         "colocated": [],
         "dedicated": ["cluster.workers=2", "cluster.servers=1"],
         "async": ["training.mode=async", "training.max_staleness=0"],
     }.items():
-        run = start(name, "training.epochs=5", *overrides)
+        run = start(name, *short, *overrides)
         run.finish()
         assert len({process["host"] for process in run.workers()}) == 2
         np.testing.assert_allclose(parameters(run.folder), expected, rtol=0, atol=1e-9)

@@ -13,7 +13,6 @@ import numpy as np
 from trainer.errors import Lost
 from trainer.job import PARAMETERS, Job
 from trainer.links.frames import HANDSHAKE_SECONDS, Connection
-from trainer.server.loop import SQUARES, STALENESS
 from trainer.server.memory import WEIGHT, Memory
 from trainer.server.sharding import Seat
 from trainer.worker import parts
@@ -102,8 +101,8 @@ class Peers:
             row = np.dtype((np.void, rows.shape[1] * rows.itemsize))  # NumPy moves these several times faster
             worker.pulled[i].view(row)[:, 0][places] = rows.view(row)[:, 0]
 
-    def read_dense(self, dense: np.ndarray, versions: np.ndarray) -> None:
-        for host, (seen, values) in self._ask(Op.DENSE, {host: [] for host in self.owners}):
+    def read_dense(self, dense: np.ndarray, versions: np.ndarray, ahead: bool = False) -> None:
+        for host, (seen, values) in self._ask(Op.DENSE, {host: [np.array([int(ahead)])] for host in self.owners}):
             shards = self.sharding.shards_on(host)
             versions[shards.start : shards.stop], dense[self.sharding.stretch(shards)] = seen, values
 
@@ -124,36 +123,34 @@ class Peers:
     # Async mode: each worker speaks for itself.
 
     def claim(self, loop: Async) -> None:
-        for _, (step,) in self._ask(Op.CLAIM, {0: [np.array([self.seat.worker, loop.ticket[2]])]}):
-            loop.ticket[0] = step[0]
+        for _, (share,) in self._ask(Op.CLAIM, {0: [np.array([self.seat.worker, loop.ticket[2]])]}):
+            loop.ticket[0] = share[0]
 
     def borrow_samples(self, worker: Worker) -> None:
         batch, sharding = worker.batch, self.sharding
         lanes, rounds = batch.lanes[: batch.count[0]], batch.rounds[: batch.count[0]]
-        places, ids, ranks = {}, {}, lanes % sharding.workers
-        for host in (self.seat.host, *self.senders):
-            own = sharding.workers_on(host)
-            places[host] = at = np.flatnonzero((ranks >= own.start) & (ranks < own.stop))
-            ids[host] = [self.job.order.row_in_part(lanes[at], rounds[at], own, sharding.workers)]
-        found = {self.seat.host: parts.leaves(parts.take(worker.held, ids.pop(self.seat.host)[0]))}
-        start = 0
-        for host, (numbers, categories, *rest) in (found | dict(self._ask(Op.SAMPLES, ids))).items():
-            count, like = len(places[host]), worker.data
-            blocks = numbers.reshape(count, like.numbers.shape[1]), categories.reshape(count, like.categories.shape[1])
-            parts.put(like, start, parts.from_leaves([*blocks, *rest]))
-            batch.rows[places[host]] = np.arange(start, start + count)
-            start += count
+        if not len(lanes):
+            return
+        host = next(seat.host for seat in sharding.seats if seat.worker == lanes[0] % sharding.workers)
+        ids = self.job.order.row_in_part(lanes, rounds, sharding.workers_on(host), sharding.workers)
+        if host == self.seat.host:
+            rows = parts.take(worker.held, ids)
+        else:
+            numbers, categories, *rest = dict(self._ask(Op.SAMPLES, {host: [ids]}))[host]
+            like = worker.data.numbers, worker.data.categories
+            blocks = (x.reshape(len(ids), y.shape[1]) for x, y in zip((numbers, categories), like, strict=True))
+            rows = parts.from_leaves([*blocks, *rest])
+        parts.put(worker.data, 0, rows)
+        batch.rows[: len(ids)] = np.arange(len(ids))
 
     def pull_dense(self, loop: Async) -> None:
         assert loop.worker is not None
-        self.read_dense(loop.worker.dense, loop.versions)
+        self.read_dense(loop.worker.dense, loop.versions, ahead=True)
 
     def push(self, loop: Async) -> None:
-        row = loop.ticket[0] - loop.ticket[1]
-        head = [loop.versions, loop.scale, loop.coefficients[row]]
-        frames = {host: [*head, *self._gradient_for(host, loop.shards.sources)] for host in self.owners}
-        for _, (entry,) in self._ask(Op.PUSH, frames):
-            loop.log[row, SQUARES] += entry[SQUARES]
-            loop.log[row, STALENESS] = max(loop.log[row, STALENESS], entry[STALENESS])
+        head = [loop.versions, loop.terms, loop.coefficients[loop.ticket[0] // loop.shares - loop.ticket[1]]]
+        frames = {host: [*head, *self._gradient_for(host, loop.pool.sources)] for host in self.owners}
+        for _, ((squares, staleness),) in self._ask(Op.PUSH, frames):
+            loop.outcome[:] = loop.outcome[0] + squares, max(loop.outcome[1], staleness)
         if self.seat.host:
             self._tell(Op.FINISH, {0: [np.array([self.seat.worker])]})

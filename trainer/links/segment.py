@@ -1,6 +1,7 @@
 """Arrays that the processes of one host share. The file behind them has no name, so no crash can leave it behind."""
 
 import contextlib
+import ctypes
 import itertools
 import math
 import mmap
@@ -8,7 +9,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -19,6 +20,7 @@ ALIGNMENT = 128
 STAGGER = 5 * ALIGNMENT  # between arrays, so that equal ones that are read together fall in different cache sets
 HUGE_PAGE = 2 << 20
 MADV_COLLAPSE = 25
+MFD_CLOEXEC = 1
 
 
 class Segment:
@@ -29,7 +31,7 @@ class Segment:
         lengths = (-(-math.prod(shape) * dtype.itemsize // ALIGNMENT) * ALIGNMENT + STAGGER for shape, dtype in spec)
         *self.offsets, self.size = itertools.accumulate(lengths, initial=0)
         if sys.platform == "linux":
-            self._file = tempfile.TemporaryFile() if on_disk else open(os.memfd_create("shardgrad"), "r+b")  # noqa: SIM115
+            self._file = tempfile.TemporaryFile() if on_disk else _memory_file()  # noqa: SIM115
             self.path = f"/proc/{os.getpid()}/fd/{self._file.fileno()}"
         else:
             self._file = tempfile.NamedTemporaryFile(prefix="shardgrad-")  # noqa: SIM115
@@ -49,6 +51,14 @@ class Segment:
         with open(self.path, "r+b") as file:
             memory = mmap.mmap(file.fileno(), self.size)
         return [np.ndarray(*kind, memory, offset) for kind, offset in zip(self.spec, self.offsets, strict=True)]
+
+
+def _memory_file() -> BinaryIO:
+    """From libc, since the Pythons of conda have no `os.memfd_create`."""
+    descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"shardgrad", MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return open(descriptor, "r+b")
 
 
 def use_huge_pages(array: np.ndarray) -> None:

@@ -13,7 +13,8 @@ from trainer.job import PARAMETERS
 from trainer.links.frames import Connection
 from trainer.links.peers import Address, Arrays, Op, frame_limit
 from trainer.server import signals
-from trainer.server.memory import WEIGHT, Memory
+from trainer.server.loop import Loop
+from trainer.server.memory import DRIFT, WEIGHT, Memory
 from trainer.server.policies import Async
 from trainer.server.sharding import Seat
 from trainer.worker import parts
@@ -25,11 +26,13 @@ class Service:
     def __init__(self, memory: Memory, ip: str, secret: bytes):
         self.memory, self.sharding, self.secret = memory, memory.job.sharding, secret
         self.data: Rows | None = None  # the host's training rows
-        self._loop = loop = Async(memory, Seat(memory.host, None, None), None, None)
+        nobody = Seat(memory.host, None, None)
+        loop = Loop(memory, nobody, None, None)
         entries: dict[str, Any] = {"signal": lambda f, arguments: loop.signals.signal(f, arguments[0])}
         if memory.job.is_async:
-            entries |= {"claim": loop.serve_claim, "finish": lambda f, arguments: loop.finish(f, arguments[0])}
-            entries |= {"push": lambda f, _: loop.push(f, 0)}
+            self._loop = policy = Async(memory, nobody, None, None)
+            entries |= {"claim": policy.serve_claim, "finish": lambda f, arguments: policy.finish(f, arguments[0])}
+            entries |= {"push": lambda f, _: policy.push(f, 0)}
         self._native = loop.compile(**entries)
         self._pushing = threading.Lock()
         self._connections: list[Connection] = []
@@ -86,28 +89,29 @@ class Service:
     def rows(self, tables: np.ndarray, *ids: np.ndarray) -> Arrays:
         return list(map(self.memory.held_rows, tables.tolist(), ids))
 
-    def dense(self) -> Arrays:
+    def dense(self, ahead: np.ndarray) -> Arrays:
         shards = self.sharding.shards_on(self.memory.host)
         versions = self.memory.counters[[signals.version(shard) for shard in shards], 0]
-        return [versions, self.memory.dense[PARAMETERS][self.sharding.stretch(shards)]]
+        dense, held = self.memory.dense, self.sharding.stretch(shards)
+        return [versions, dense[PARAMETERS][held] + dense[DRIFT][held] if ahead[0] else dense[PARAMETERS][held]]
 
     def samples(self, ids: np.ndarray) -> Arrays:
         assert self.data is not None
         return parts.leaves(parts.take(self.data, ids))
 
     def claim(self, request: np.ndarray) -> Arrays:
-        step = self._native["claim"](*request.tolist())
+        share = self._native["claim"](*request.tolist())
         self._loop.check()
-        return [np.array([step])]
+        return [np.array([share])]
 
     def finish(self, worker: np.ndarray) -> None:
         self._native["finish"](worker[0])
 
-    def push(self, versions: np.ndarray, scale: np.ndarray, coefficients: np.ndarray, *gradient: np.ndarray) -> Arrays:
+    def push(self, versions: np.ndarray, terms: np.ndarray, coefficients: np.ndarray, *gradient: np.ndarray) -> Arrays:
         loop = self._loop
         with self._pushing:
-            loop.versions[:], loop.scale[:], loop.coefficients[0], loop.log[0] = versions, scale, coefficients, 0
-            self._deposit(loop.shards.sources[0], *gradient)
+            loop.versions[:], loop.terms[:], loop.coefficients[0] = versions, terms, coefficients
+            self._deposit(loop.pool.source, *gradient)
             self._native["push"](0)
             loop.check()
-            return [loop.log[0].copy()]
+            return [loop.outcome.copy()]

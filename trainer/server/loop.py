@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from trainer.links.peers import Peers
 
 MAX_STRETCH = 1 << 16  # steps
-SQUARES, STALENESS = 2, 3  # columns of the log, after LOSS and WEIGHT
+SQUARES = 2  # a column of the log, after LOSS and WEIGHT
 Entry = Callable[[Function, Pointer], None]
 
 
@@ -37,8 +37,8 @@ class Report(NamedTuple):
     """One process's part in a stretch of steps. The controller adds up those of all."""
 
     losses: np.ndarray  # for each epoch that the stretch reaches into: the sums of weighted losses and of weights
-    squares: float  # of the last step's gradient
-    staleness: np.ndarray  # how many updates were 0, 1, 2, ... updates old
+    squares: float  # of the gradient, as a mean over the steps
+    staleness: np.ndarray  # how many of its gradients were 0, 1, 2, ... updates old
     seconds: dict[str, float]
 
 
@@ -55,10 +55,11 @@ class Loop:
         may_spin = len(self.sharding.hosts) == 1 and len(self.sharding.seats) <= usable_cores()
         place = self.sharding.seats.index(seat) if may_spin else None
         self.signals = signals.Signals(memory.counters, memory.cores, place)
-        self.log = zeros((MAX_STRETCH, 4), np.float64)  # a row for each step of the stretch
+        self.log = zeros((MAX_STRETCH, 3), np.float64)  # a row for each step of the stretch
         width = self.job.optimizer.coefficients(np.arange(1), 1).shape[1]
         self.coefficients = zeros((MAX_STRETCH, width), self.job.model.dtype)
         self._times = zeros((len(PHASES) + 1,), INDEX)  # in each phase, and when the last one ended
+        self._staleness = zeros((min(self.job.max_staleness or 0, MAX_STRETCH) + 1,), INDEX)
         self._diverged = zeros((1,), INDEX)
         self._callbacks: list[object] = []
         self._errors: list[BaseException] = []
@@ -93,14 +94,14 @@ class Loop:
     def advance(self, start: int, stop: int) -> Report:
         steps, log = np.arange(start, stop), self.log[: stop - start]
         self.coefficients[: len(steps)] = self.job.optimizer.coefficients(steps, self.job.total_steps)
-        log[...], self._times[...] = 0, 0
+        log[...] = self._times[...] = self._staleness[...] = 0
         self.compiled(start, stop)
         self.check()
         per_epoch = self.job.order.steps_per_epoch
         epochs = np.maximum(np.arange(start - start % per_epoch, stop, per_epoch) - start, 0)
-        staleness = np.bincount(log[:, STALENESS].astype(int))[1:]  # it is logged plus 1, so 0 is another's step
+        staleness = np.trim_zeros(self._staleness, "b").copy()
         seconds = dict(zip(PHASES, (self._times / 1e9).tolist(), strict=False))
-        return Report(np.add.reduceat(log[:, :SQUARES], epochs), float(log[-1, SQUARES]), staleness, seconds)
+        return Report(np.add.reduceat(log[:, :SQUARES], epochs), float(log[:, SQUARES].mean()), staleness, seconds)
 
     def check(self) -> None:
         """Raises the reason, if the generated code returned early."""
@@ -113,11 +114,11 @@ class Loop:
         if self.memory.counters[signals.ABORT, 0]:
             raise Aborted
 
-    def compute(self, f: Function, step: Value, entry: Pointer) -> None:
-        """A worker's part of a step, in either mode. `entry` is the step's row of the log."""
+    def compute(self, f: Function, step: Value, share: Index, entry: Pointer) -> None:
+        """A worker's share of a step, in either mode. `entry` is the step's row of the log."""
         worker, peers = self.worker, self.peers
         assert worker is not None
-        f.outline(worker.batch.choose, step)
+        f.outline(worker.batch.choose, step, share)
         if peers and worker.borrows:
             self.call(f, functools.partial(peers.borrow_samples, worker))
         f.outline(lambda f: worker.batch.gather(f, worker.data))
@@ -129,9 +130,14 @@ class Loop:
                 self.call(f, functools.partial(peers.pull_rows, worker))
             self.lap(f, "exchange")
         self.signals.abort_if(worker.compute(f))
-        entry[LOSS], entry[WEIGHT] = (f.address(worker.totals)[column] for column in (LOSS, WEIGHT))
+        for column in (LOSS, WEIGHT):
+            entry[column] = entry[column] + f.address(worker.totals)[column].astype(np.float64)
         self.require_finite(entry[LOSS], step)
         self.lap(f, "compute")
+
+    def count_staleness(self, f: Function, staleness: Index) -> None:
+        counts = f.address(self._staleness)
+        counts[staleness] = counts[staleness] + 1
 
     def require_finite(self, number: Value, step: Value) -> None:
         broken = ~(number.intrinsic("fabs") < math.inf)

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from autodiff.native.ir import Function
-from autodiff.native.values import INDEX, Index, Pointer, Value, literal, maximum, minimum
+from autodiff.native.values import INDEX, Index, Pointer, Value, maximum, minimum
 from trainer.job import PARAMETERS
 from trainer.server import signals as s
-from trainer.server.loop import SQUARES, STALENESS, Loop
-from trainer.server.memory import Memory
+from trainer.server.loop import SQUARES, Loop
+from trainer.server.memory import DRIFT, Memory
 from trainer.server.merge import zeros
+from trainer.server.pool import Pool
 from trainer.server.sharding import Seat
 from trainer.server.shards import Shards
 from trainer.worker.worker import Worker
@@ -36,7 +37,7 @@ class Sync(Loop):
             entry = f.address(self.log) + (step - start) * self.log.shape[1]
             wait = functools.partial(self._wait, f, step - self.job.first_step + 1)
             if self.worker:
-                self.compute(f, step, entry)
+                self.compute(f, step, seat.worker, entry)
                 self.signals.signal(f, s.COMPUTED)
             if speaker and workers and owners:
                 wait({s.COMPUTED: workers})
@@ -68,7 +69,8 @@ class Sync(Loop):
                 self.call(f, speaker.send_parameters)
                 self.lap(f, "exchange")
             wait({s.UPDATED: shards, s.REFRESHED: owners if workers else 0})
-            entry[STALENESS] = int(seat.worker == 0)
+            if self.worker:
+                self.count_staleness(f, 0)
 
     def _wait(self, f: Function, turn: Value, each_step: dict[int, int]) -> None:
         for counter, count in each_step.items():
@@ -78,24 +80,25 @@ class Sync(Loop):
 
 
 class Async(Loop):
-    """A free worker claims the next whole batch, and applies its gradient to each shard under that shard's lock.
+    """Batches are split as in sync mode, but a free worker claims the next share, whoever's it is, and a shard steps
+    on the first shares that make a batch. So a gradient is about one update old, at any number of workers.
 
     With no worker, this is how a host serves the other hosts' workers.
     """
 
     def __init__(self, memory: Memory, seat: Seat, worker: Worker | None, peers: Peers | None):
         super().__init__(memory, seat, worker, peers)
-        self.held = self.sharding.shards_on(seat.host)
-        source = worker.source if worker else len(memory.gradients) - 1
-        self.shards = Shards(memory, range(source, source + 1))
-        self.versions = zeros((self.sharding.shards,), INDEX)  # of the shards, when their parameters were read
-        self.scale = zeros((1,), self.job.model.dtype)
-        self.ticket = zeros((3,), INDEX)  # the claimed step, and the stretch's start and stop
+        self.held, self.shares = self.sharding.shards_on(seat.host), self.sharding.workers
+        self.pool = Pool(memory, worker.source if worker else len(memory.gradients) - 1)
+        self.versions = zeros((self.sharding.shards,), INDEX)  # how many shares the shards had, when they were read
+        self.terms = zeros((2,), self.job.model.dtype)  # the gradient's factor, and its rows
+        self.outcome = zeros((2,), np.float64)  # the squared norms of the steps that it completed, and its staleness
+        self.ticket = zeros((3,), INDEX)  # the claimed share, and the stretch's start and stop
 
     def steps(self, f: Function, start: Value, stop: Value) -> None:
         if not self.worker:
             return
-        ticket, peers, worker = f.address(self.ticket), self.peers, self.seat.worker
+        ticket, outcome, peers, worker = f.address(self.ticket), f.address(self.outcome), self.peers, self.seat.worker
         ticket[1], ticket[2] = start, stop
         with f.repeat() as proceed:
             if peers and self.seat.host:  # the first host keeps the clock
@@ -103,49 +106,45 @@ class Async(Loop):
             else:
                 ticket[0] = self.claim(f, worker, stop)
             self.lap(f, "wait")
-            step = ticket[0]
+            step = ticket[0] // self.shares
             proceed(step < stop)
             entry = f.address(self.log) + (step - start) * self.log.shape[1]
             self._pull(f)
             if peers:
                 self.call(f, functools.partial(peers.pull_dense, self))
             self.lap(f, "exchange")
-            self.compute(f, step, entry)
-            scale = self.shards.mean_scale(f)
-            if self.job.clip_norm:
-                self.shards.merge(f, None)
-                squares = self.shards.squares(f, None, scale)
-                scale = self.clipped(scale, squares)
-            f.address(self.scale)[0] = scale
+            self.compute(f, step, ticket[0] % self.shares, entry)
+            unclipped = self._weigh(f)
             self.push(f, step - start)
             if peers:
                 self.call(f, functools.partial(peers.push, self))
-            if self.job.clip_norm:
-                entry[SQUARES] = squares
-            self.require_finite(entry[SQUARES], step)
+            entry[SQUARES] = entry[SQUARES] + (outcome[0] if unclipped is None else unclipped / self.shares)
+            self.require_finite(entry[SQUARES] + outcome[0], step)
+            self.count_staleness(f, outcome[1].astype(INDEX))
             if not self.seat.host:
                 self.finish(f, worker)
             self.lap(f, "exchange")
 
     def claim(self, f: Function, worker: Index, stop: Value) -> Value:
-        """The next step, or `stop`. Waits while one more update could make a gradient on its way too old."""
-        at, first = functools.partial(self.signals.at, f), self.job.first_step
-        step = f.variable(-1)
+        """The next share, counted from step 0. Waits while one more could make a gradient on its way too old."""
+        at, first = functools.partial(self.signals.at, f), self.job.first_step * self.shares
+        share = f.variable(-1)
         with f.repeat() as proceed:
             with self.signals.locked(f, s.CLOCK):
                 claimed, finished = at(s.CLAIMED)[0], at(s.FINISHED)[0]
                 oldest = f.variable(finished)
                 for other in f.range(self.sharding.workers):
-                    seen = at(s.seen_by(other, self.sharding))[0] - 1  # 0 while it has no batch
+                    seen = at(s.seen_by(other, self.sharding))[0] - 1  # 0 while it has no share
                     oldest.set((seen >= 0).select(minimum(seen, oldest.get()), oldest.get()))
-                with f.when(first + claimed >= stop):
-                    step.set(stop)
-                with f.when((first + claimed < stop) & (claimed - oldest.get() <= self.job.max_staleness)):
-                    step.set(first + claimed)
+                is_left = first + claimed < stop * self.shares
+                with f.when(~is_left):
+                    share.set(stop * self.shares)
+                with f.when(is_left & (claimed // self.shares - oldest.get() // self.shares <= self.job.max_staleness)):
+                    share.set(first + claimed)
                     at(s.CLAIMED)[0], at(s.seen_by(worker, self.sharding))[0] = claimed + 1, finished + 1
-            proceed(step.get() < 0)
+            proceed(share.get() < 0)
             self.signals.wait(f, s.FINISHED, finished + 1)
-        return step.get()
+        return share.get()
 
     def finish(self, f: Function, worker: Index) -> None:
         with self.signals.locked(f, s.CLOCK):
@@ -153,35 +152,46 @@ class Async(Loop):
             self.signals.signal(f, s.FINISHED)
 
     def _pull(self, f: Function) -> None:
-        """Versions are read first, so an update that is half seen counts as unseen."""
+        """Takes the parameters as they are expected to be once the gradient arrives (Hakimi and others, 2019).
+
+        Versions are read first, so an update that is half seen counts as unseen.
+        """
         assert self.worker is not None
         for shard in f.range(self.held.start, self.held.stop):
             f.address(self.versions)[shard] = self.signals.at(f, s.version(shard)).acquire()
-        held = self.sharding.stretch(self.held)
-        f.address(self.worker.dense[held]).copy_from(
-            f.address(self.memory.dense[PARAMETERS][held]), held.stop - held.start
-        )
+        held, lanes = self.sharding.stretch(self.held), self.pool.lanes
+        for i in f.range(held.start, held.stop, lanes):
+            kinds = (PARAMETERS, DRIFT) if self.job.lookahead else (PARAMETERS,)
+            now, *drift = ((f.address(self.memory.dense[kind]) + i).load(lanes) for kind in kinds)
+            f.address(self.worker.dense)[i] = sum(drift, now)
+
+    def _weigh(self, f: Function) -> Value | None:
+        """Sets `terms`. If it clips the share's mean gradient, it returns the squared norm from before."""
+        assert self.worker is not None
+        terms, batch, squares = f.address(self.terms), self.worker.batch, None
+        factor = 1 / f.address(batch.whole)[0].astype(terms.dtype)
+        if self.job.clip_norm:
+            self.own = Shards(self.memory, self.pool.sources)
+            self.own.merge(f, None)
+            squares = self.own.squares(f, None, self.own.mean_scale(f))
+            factor = self.clipped(factor, squares)
+        terms[0], terms[1] = factor, f.address(batch.count)[0]
+        return squares
 
     def push(self, f: Function, row: Index) -> None:
-        """Applies the gradient to this host's shards, and adds what happened to that `row` of the log."""
-        entry, scale = f.address(self.log) + row * self.log.shape[1], f.address(self.scale)[0]
+        """Gives the gradient to this host's shards, with that `row` of the coefficients, and sets `outcome`."""
+        terms, outcome = f.address(self.terms), f.address(self.outcome)
+        outcome[0] = outcome[1] = 0
         for i in f.range(len(self.held)):
             shard = f.index(self.held.start + (i + (self.seat.worker or 0)) % len(self.held))  # each starts elsewhere
-            self.shards.merge(f, shard)
             with self.signals.locked(f, s.shard_lock(shard)):
-                staleness = self.signals.at(f, s.version(shard))[0] - f.address(self.versions)[shard]
-                damping = self._damping(staleness.astype(scale.dtype))
-                squares = self.shards.apply(f, shard, scale, self.coefficients_at(f, row), damping)
+                version = self.signals.at(f, s.version(shard))[0]
+                self.pool.add(f, shard, terms[0], terms[1], version % self.shares == 0)
+                with f.when((version + 1) % self.shares == 0):
+                    outcome[0] = outcome[0] + self.pool.step(f, shard, self.coefficients_at(f, row))
                 self.signals.signal(f, s.version(shard))
-            entry[SQUARES] = entry[SQUARES] + squares
-            entry[STALENESS] = maximum(entry[STALENESS], (staleness + 1).astype(np.float64))
-
-    def _damping(self, staleness: Value) -> Value:
-        import os
-
-        return literal(staleness.f, 1, staleness.dtype) / maximum(
-            staleness.intrinsic("pow", float(os.environ.get("DAMP", 0))), 1
-        )
+            staleness = version // self.shares - f.address(self.versions)[shard] // self.shares
+            outcome[1] = maximum(outcome[1], staleness.astype(np.float64))
 
     def serve_claim(self, f: Function, arguments: Pointer) -> None:
         arguments[0] = self.claim(f, arguments[0], arguments[1])

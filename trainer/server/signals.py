@@ -16,7 +16,7 @@ from trainer.server.sharding import Sharding
 ABORT = 0  # once it is set, every wait on the host ends and the generated code returns
 COMPUTED, MEASURED, UPDATED = 1, 2, 3  # sync: gradients, norms and shards' updates of this host's processes
 RECEIVED, HEARD, REFRESHED = 4, 5, 6  # sync: the same, from other hosts
-CLAIMED, FINISHED, CLOCK = 7, 8, 9  # async: batches taken and applied, and a lock on these two
+CLAIMED, FINISHED, CLOCK = 7, 8, 9  # async: shares taken and applied, and a lock on these two
 PER_PROCESS = 11  # from here on, a lock and a version for each shard, and what each worker has seen
 SLEEPERS = 1  # the word after a counter
 SPIN_NANOSECONDS = 1_000_000  # well above what waking costs, or one sleep would lead to the next

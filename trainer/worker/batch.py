@@ -6,7 +6,7 @@ from autodiff.native.inline import inline
 from autodiff.native.ir import Function
 from autodiff.native.machine import host
 from autodiff.native.rows import copy_row, indexed
-from autodiff.native.values import INDEX, Value, literal, maximum, minimum
+from autodiff.native.values import INDEX, Index, Value, literal, maximum, minimum
 from autodiff.nn import Bag
 from autodiff.tensor import Array
 from trainer.data.rows import Bags, Rows
@@ -26,19 +26,18 @@ class Batch:
         room = (self.capacity + self.vector,)  # whole vectors of them are computed
         self.lanes, self.turns, self.rounds = (zeros(room, np.int32) for _ in range(3))
         self.rows, self.keys = zeros(room, INDEX), zeros(room, np.uint32)
-        self.count, self.entries = zeros((1,), INDEX), zeros((len(job.programs.entries),), INDEX)
+        self.count, self.whole = zeros((1,), INDEX), zeros((1,), INDEX)  # rows here, and in the whole batch
+        self.entries = zeros((len(job.programs.entries),), INDEX)
 
-    def choose(self, f: Function, step: Value) -> None:
-        """In sync mode the worker's lanes of the step's batch; in async mode all of it."""
-        order = self.job.order
-        worker, workers = (0, 1) if self.job.is_async else (self.seat.worker or 0, self.job.sharding.workers)
+    def choose(self, f: Function, step: Value, worker: Index) -> None:
+        """The rows of the step's batch that are in a worker's lanes. In async mode that may be another worker."""
+        order, workers = self.job.order, self.job.sharding.workers
         epoch, start = step // order.steps_per_epoch, step % order.steps_per_epoch * order.batch_size
-        first = order.before(start, worker, workers)
-        f.address(self.count)[0] = count = (
-            order.before(minimum(start + order.batch_size, order.rows), worker, workers) - first
-        )
+        stop, first = minimum(start + order.batch_size, order.rows), order.before(start, worker, workers)
+        f.address(self.count)[0] = count = order.before(stop, worker, workers) - first
+        f.address(self.whole)[0] = stop - start
 
-        own = max(len(range(worker, order.lanes, workers)), 1)
+        own = maximum(order.lane_count(worker, workers), 1)
         lane, turn = f.variable(first % own * workers + worker), f.variable(first // own)
         for i in f.range(count):
             f.address(self.lanes)[i], f.address(self.turns)[i] = lane.get(), turn.get()

@@ -22,7 +22,7 @@ class Worker:
         self.memory, self.batch, self.held = memory, Batch(job, seat), data
         self.source = sharding.workers_on(seat.host).index(seat.worker or 0)
 
-        # An async batch has rows from every host, and parameters change while it is computed.
+        # An async share may have the rows of another host, and parameters change while it is computed.
         self.borrows = job.is_async and bool(sharding.senders(seat.host))
         room = parts.room_for(data, programs.rows, programs.entries)
         self.data = parts.from_leaves([zeros(*kind) for kind in room]) if self.borrows else data
