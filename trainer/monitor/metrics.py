@@ -29,7 +29,7 @@ class RunCollector(Collector):
         for name, text, value in [
             ("train_loss", "The mean loss of the latest steps.", state.loss),
             ("learning_rate", "The learning rate of the latest step.", state.learning_rate),
-            ("gradient_norm", "The norm of the latest gradient, before clipping.", state.gradient_norm),
+            ("gradient_norm", "The root mean square of the latest steps' norms, before clipping.", state.gradient_norm),
             ("workers", "Workers that are training.", state.workers),
             ("planned_steps", "The step at which the run ends, unless it stops early.", state.total_steps),
             ("samples_per_second", "Recent throughput; at the end, the whole run's.", state.samples_per_second),
