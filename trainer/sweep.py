@@ -40,11 +40,11 @@ def run_sweep(
     source: Path, overrides: Sequence[str], *, by: str = "loss", address: str | None = None, in_place: bool = False
 ) -> tuple[Path, list[Trial]]:
     """The sweep's folder, and its trials with the best first. Encoded rows are cached, so the data is read once."""
-    from trainer.cluster.jobs.gateway import find
-
     if by not in SIGNS:
         raise InputError(f"--by should be one of {', '.join(SIGNS)}, not {by!r}.")
     folder, trials = _plan(source, overrides)
+    from trainer.cluster.jobs.gateway import find
+
     url = find(address)
     try:
         if url:

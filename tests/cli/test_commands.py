@@ -129,7 +129,7 @@ def test_help_and_a_config_error_import_nothing_heavy(folder):
     commands = ["--help", *(f"{verb} churn.yaml x=[1,2]" for verb in ("train", "check", "submit", "sweep"))]
     program = f"import sys, trainer.cli as c; [c.main(each.split()) for each in {commands}]; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", program], cwd=folder, text=True).splitlines()[-1].split()
-    assert not {"ray", "numpy", "pyarrow", "llvmlite"} & set(modules)
+    assert not {"ray", "numpy", "pyarrow", "llvmlite", "requests"} & set(modules)
 
 
 def test_a_closed_pipe_is_quiet(folder):
