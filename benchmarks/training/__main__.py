@@ -17,8 +17,8 @@ from cyclopts.validators import Number
 from benchmarks.training import data, machine, measure
 from benchmarks.training.job import Job
 from benchmarks.training.report import Result, Results, markdown
-from benchmarks.training.systems import SYSTEMS, missing
-from benchmarks.training.workloads import WORKLOADS, Workload
+from benchmarks.training.systems import SYSTEMS, WIDE_SYSTEMS, missing
+from benchmarks.training.workloads import MAIN, WIDE, WORKLOADS, Workload
 
 WorkloadName = Literal[*WORKLOADS]  # type: ignore[valid-type]
 SystemName = Literal[SYSTEMS]  # type: ignore[valid-type]
@@ -29,22 +29,26 @@ app = App(name="python -m benchmarks.training", version_flags=[])
 @app.default
 def main(
     *workloads: WorkloadName,
-    systems: Annotated[tuple[SystemName, ...], Parameter(consume_multiple=True, negative="")] = SYSTEMS,
+    systems: Annotated[tuple[SystemName, ...], Parameter(consume_multiple=True, negative="")] = (),
+    wide: bool = False,
     repeats: PositiveInt = 3,
     seconds: PositiveFloat = 3,
     scale: Annotated[float, Parameter(validator=Number(gte=0.05))] = 1,
     memory: bool = True,
     folder: Path | None = None,
     json_file: Annotated[Path | None, Parameter(name="--json")] = None,
+    chart: Path | None = None,
 ) -> int:
     """Times shardgrad beside its peers on two cores, one system at a time, and prints Markdown tables.
 
     Parameters
     ----------
     workloads
-        What to train; by default all.
+        What to train; by default the four main workloads.
     systems
         What to train it with. `jax` makes a call for each step, `jax-scan` compiles many steps into one call.
+    wide
+        Train the other shapes, optimizers and models instead, beside PyTorch alone.
     repeats
         Timed runs of each system; the best counts.
     seconds
@@ -57,12 +61,16 @@ def main(
         Where to keep the data and shardgrad's configs; by default they are temporary.
     json_file
         Also write every measurement to this file.
+    chart
+        Also draw the speeds in this SVG file.
     """
     machine.keep_to_cores()
-    installed = [system for system in systems if _is_installed(system)]
+    chosen = [WORKLOADS[name] for name in workloads] or (WIDE if wide else MAIN)
+    known = SYSTEMS if all(workload in MAIN for workload in chosen) else WIDE_SYSTEMS
+    installed = [system for system in systems or known if system in known and _is_installed(system)]
     peak_flops = machine.peak_flops()
     results: Results = {}
-    for name in workloads or WORKLOADS:
+    for name in (workload.name for workload in chosen):
         with TemporaryDirectory() as scratch:
             rows = (folder or Path(scratch)).resolve() / name
             data.write(WORKLOADS[name], scale, rows)
@@ -73,6 +81,11 @@ def main(
         versions = {d.name: d.version for d in distributions() if d.name in {"shardgrad", "torch", "jax", "ray"}}
         setting = {"platform": platform.platform(), "versions": versions, "scale": scale, "peak_flops": peak_flops}
         json_file.write_text(json.dumps(setting | {"results": results}, default=asdict, indent=2))
+    if chart:
+        from benchmarks import charts
+
+        best = {name: {x: y.best.samples_per_second for x, y in column.items()} for name, column in results.items()}
+        charts.speeds(best, chart)
     return int(any(result.error for column in results.values() for result in column.values()))
 
 

@@ -19,15 +19,16 @@ def write(workload: Workload, scale: float, folder: Path) -> None:
     rng = np.random.default_rng(0)
     rows = round(workload.rows * scale)
     numbers = rng.standard_normal((rows, workload.numbers), dtype=np.float32)
-    tokens = rng.zipf(1.2, (rows, workload.hashed)) % VOCABULARY
+    shape = rows, workload.hashed
+    tokens = rng.zipf(workload.skew, shape) % VOCABULARY if workload.skew else rng.integers(VOCABULARY, size=shape)
     target = _labels(workload, numbers, tokens, rng)
 
     folder.mkdir(parents=True, exist_ok=True)
     train = folder / "train.parquet"
     pq.write_table(_table(workload, numbers, tokens, target), train, row_group_size=20_000)
     (folder / CONFIG).write_text(yaml.safe_dump(workload.config(Path(train.name)), sort_keys=False))
-    encoded_target = target.astype(np.float32 if workload.binary else np.int64)
-    Arrays(numbers, _table_rows(workload, tokens), encoded_target).save(folder)
+    encoded_target = target.astype(workload.precision if workload.binary else np.int64)
+    Arrays(numbers.astype(workload.precision), _table_rows(workload, tokens), encoded_target).save(folder)
 
 
 def _labels(workload: Workload, numbers: np.ndarray, tokens: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -45,7 +46,7 @@ def _labels(workload: Workload, numbers: np.ndarray, tokens: np.ndarray, rng: np
 
 def _table(workload: Workload, numbers: np.ndarray, tokens: np.ndarray, target: np.ndarray) -> pa.Table:
     if workload.vector:
-        columns = {"x": pa.FixedSizeListArray.from_arrays(numbers.reshape(-1), workload.numbers)}
+        columns = {"pixels": pa.FixedSizeListArray.from_arrays(numbers.reshape(-1), workload.numbers)}
     else:
         columns = {f"x{i}": column for i, column in enumerate(numbers.T)}
     columns |= {f"c{i}": pa.array(column).cast("string") for i, column in enumerate(tokens.T)}

@@ -3,7 +3,8 @@
 Peers report through the same two files as shardgrad does, so that one piece of code measures them all.
 """
 
-from dataclasses import dataclass
+import json
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from benchmarks.training.workloads import Workload
 
+VALIDATION = "validation"  # a folder beside the training rows
 CONFIG = "config.yaml"
 STATUS = "status.json"
 SUMMARY = "summary.json"
@@ -21,7 +23,17 @@ class Job:
     workload: Workload
     data: Path  # the folder with its rows
     output: Path  # a folder for the system to make
-    seconds: float  # how long a peer is timed
+    seconds: float = 3  # how long a peer is timed
+    target_loss: float | None = None  # or the validation loss that it trains to, within the workload's epochs
+    overrides: tuple[str, ...] = ()  # of shardgrad's config
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), default=str)
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        job = cls(**(fields := json.loads(text)))
+        return replace(job, workload=Workload(**fields["workload"]), data=Path(job.data), output=Path(job.output))
 
 
 class Arrays(NamedTuple):
@@ -32,6 +44,7 @@ class Arrays(NamedTuple):
     target: np.ndarray
 
     def save(self, folder: Path) -> None:
+        folder.mkdir(exist_ok=True)
         for name, array in self._asdict().items():
             np.save(folder / f"{name}.npy", array)
 

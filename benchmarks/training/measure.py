@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import Any
 
 import psutil
 
@@ -29,11 +30,11 @@ class Timing:
 
 def timing(system: str, job: Job) -> Timing:
     start = time.perf_counter()
-    with _launched(system, job) as process:
-        while process.poll() is None and _is_starting(job):
+    with launched(command(system, job)) as process:
+        while process.poll() is None and read(job, STATUS).get("state", "starting") == "starting":
             time.sleep(0.02)
         launch_seconds = time.perf_counter() - start
-    summary = json.loads((job.output / SUMMARY).read_text())
+    summary = read(job, SUMMARY)
     loss = summary["metrics"]["train"]["loss"]
     return Timing(summary["samples_per_second"], launch_seconds, summary["samples"], loss)
 
@@ -41,7 +42,7 @@ def timing(system: str, job: Job) -> Timing:
 def peak_memory(system: str, job: Job) -> int:
     """The most bytes that the process tree held. Reading page tables takes CPU time, so this run is not timed."""
     peak = 0
-    with _launched(system, job) as process:
+    with launched(command(system, job)) as process:
         while process.poll() is None:
             peak = max(peak, sum(map(_memory, [process, *process.children(recursive=True)])))
             time.sleep(0.2)
@@ -49,22 +50,23 @@ def peak_memory(system: str, job: Job) -> int:
 
 
 @contextmanager
-def _launched(system: str, job: Job) -> Iterator[psutil.Popen]:
+def launched(arguments: list[str], environment: dict[str, str] | None = None) -> Iterator[psutil.Popen]:
     """Starts the run, and on leaving waits for its end."""
     root = Path(__file__).parents[2]
     with TemporaryFile("w+", errors="replace") as log:
-        with psutil.Popen(command(system, job), cwd=root, stdout=log, stderr=subprocess.STDOUT) as process:
+        with psutil.Popen(arguments, cwd=root, env=environment, stdout=log, stderr=subprocess.STDOUT) as process:
             yield process
         if process.returncode:
             log.seek(0)
             raise RunFailed(f"exit status {process.returncode}\n" + "".join(log.readlines()[-20:]))
 
 
-def _is_starting(job: Job) -> bool:
+def read(job: Job, name: str) -> dict[str, Any]:
+    """One of the run's JSON files; empty while it is not there."""
     try:
-        return json.loads((job.output / STATUS).read_text())["state"] == "starting"
+        return json.loads((job.output / name).read_text())
     except (FileNotFoundError, json.JSONDecodeError):
-        return True
+        return {}
 
 
 def _memory(process: psutil.Process) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from benchmarks.training.measure import Timing
 from benchmarks.training.systems import OURS
-from benchmarks.training.workloads import CORES, WORKLOADS
+from benchmarks.training.workloads import CORES, MAIN
 
 
 @dataclass
@@ -26,11 +26,12 @@ Rows = dict[str, list[str]]  # a label, and a cell for each workload
 
 
 def markdown(results: Results, peak_flops: float) -> str:
-    limits = {workload: peak_flops / WORKLOADS[workload].flops for workload in results}
+    limits = {workload.name: peak_flops / workload.flops for workload in MAIN}
     limit_label = f"limit: matrix products alone, {peak_flops / 1e9:.0f} GFLOP/s on {CORES} cores"
     speed = _rows(results, lambda result: _thousands(result.best.samples_per_second))
+    speed[limit_label] = [_thousands(limits[name]) if name in limits else "" for name in results]
     tables = {
-        "thousands of samples a second": speed | {limit_label: [_thousands(limit) for limit in limits.values()]},
+        "thousands of samples a second": speed,
         f"{OURS}'s speed": _ratios(results, limits),
         "final loss (samples trained on)": _rows(results, _loss),
         "seconds from launch to first step": _rows(results, _launch),
@@ -59,7 +60,8 @@ def _ratios(results: Results, limits: dict[str, float]) -> Rows:
             if peer != OURS:
                 theirs = speeds.get(peer)
                 rows.setdefault(f"times {peer}", []).append(f"{ours / theirs:.2f}" if ours and theirs else "")
-        rows.setdefault("share of the limit", []).append(f"{ours / limits[workload]:.0%}" if ours else "")
+        share = f"{ours / limits[workload]:.0%}" if ours and workload in limits else ""
+        rows.setdefault("share of the limit", []).append(share)
     return rows
 
 
@@ -77,5 +79,5 @@ def _launch(result: Result) -> str:
 
 def _table(header: list[str], rows: Rows) -> str:
     rule = ["---", *["--:"] * (len(header) - 1)]
-    lines = [header, rule, *([label, *cells] for label, cells in rows.items())]
+    lines = [header, rule, *([label, *cells] for label, cells in rows.items() if any(cells))]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -23,6 +23,7 @@ PEERS = {
     "jax-scan": Peer("jax_jit:run_scanned", ("jax",)),
 }
 SYSTEMS = (OURS, *PEERS)
+WIDE_SYSTEMS = (OURS, "ddp", "torch")
 
 
 def missing(system: str) -> list[str]:
@@ -31,6 +32,10 @@ def missing(system: str) -> list[str]:
 
 def command(system: str, job: Job) -> list[str]:
     if system == OURS:
-        return [sys.executable, "-m", "trainer", "train", str(job.data / CONFIG), f"output={job.output}"]
-    arguments = [PEERS[system].entry, job.workload.name, job.data, job.output, job.seconds]
-    return [sys.executable, "-m", "benchmarks.training.peers", *map(str, arguments)]
+        config = str(job.data / CONFIG)
+        return [sys.executable, "-m", "trainer", "train", config, f"output={job.output}", *job.overrides]
+    return peer_command(PEERS[system].entry, job)
+
+
+def peer_command(entry: str, job: Job) -> list[str]:
+    return [sys.executable, "-m", "benchmarks.training.peers", entry, job.to_json()]

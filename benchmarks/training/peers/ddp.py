@@ -29,20 +29,28 @@ class DistributedLearner(TorchLearner):
 
 def options(workload: Workload) -> dict[str, bool]:
     """The quickest settings measured. A static graph helps small dense models and slows sparse ones."""
-    return {"gradient_as_bucket_view": True, "static_graph": not workload.hashed}
+    return {"gradient_as_bucket_view": True, "static_graph": not workload.is_sparse}
 
 
-def work(rank: int, job: Job, wrap: Callable[[nn.Module], nn.Module]) -> None:
+def work(rank: int, job: Job, wrap: Callable[[nn.Module], nn.Module], meeting: str = "rendezvous") -> None:
     # Workers meet through a file, because PyTorch's TCP store listens on every interface.
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
-    distributed.init_process_group("gloo", (job.output / "rendezvous").as_uri(), rank=rank, world_size=CORES)
+    os.environ["GLOO_SOCKET_IFNAME"] = os.environ.get("BENCHMARK_DEVICE", "lo0" if sys.platform == "darwin" else "lo")
+    distributed.init_process_group("gloo", (job.output / meeting).as_uri(), rank=rank, world_size=CORES)
     loop.run(job, DistributedLearner(job, wrap))
     distributed.barrier()
     distributed.destroy_process_group()
 
 
+def _wrapper(job: Job) -> Callable[[nn.Module], nn.Module]:
+    return partial(nn.parallel.DistributedDataParallel, **options(job.workload))
+
+
+def run_rank(job: Job) -> None:
+    """One worker, on a host of its own."""
+    work(int(os.environ["RANK"]), job, _wrapper(job))
+
+
 def run(job: Job) -> None:
-    wrap = partial(nn.parallel.DistributedDataParallel, **options(job.workload))
     # Where forking is safe it saves each worker from importing PyTorch again.
     start_method = "fork" if sys.platform == "linux" else "spawn"
-    multiprocessing.start_processes(work, (job, wrap), nprocs=CORES, start_method=start_method)
+    multiprocessing.start_processes(work, (job, _wrapper(job)), nprocs=CORES, start_method=start_method)

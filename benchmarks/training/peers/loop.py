@@ -1,6 +1,7 @@
 """The timed loop that every peer runs."""
 
 import json
+import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -30,6 +31,9 @@ class Learner(ABC):
     @abstractmethod
     def loss(self, indices: np.ndarray) -> float: ...
 
+    def validation_loss(self) -> float:
+        raise NotImplementedError
+
     def seconds_since(self, start: float) -> float:
         """The time until all steps taken so far are done; the same on every worker."""
         return time.perf_counter() - start
@@ -41,7 +45,10 @@ def run(job: Job, learner: Learner) -> None:
     calls = _shuffled(learner.rows, rows_per_call)
     learner.train(next(calls))
     if learner.rank == 0:
-        (job.output / STATUS).write_text(json.dumps({"state": "running"}))
+        status = {"state": "running", "processes": [{"role": "worker", "pid": os.getpid()}]}
+        (job.output / STATUS).write_text(json.dumps(status))
+    if job.target_loss is not None:
+        return _train_to_target(job, learner, calls, learner.rows // rows_per_call)
 
     warm_up, _ = _train_for(WARM_UP_SECONDS, learner, calls)
     timed, seconds = _train_for(job.seconds, learner, calls)
@@ -55,6 +62,18 @@ def run(job: Job, learner: Learner) -> None:
             "metrics": {"train": {"loss": loss}},
         }
         (job.output / SUMMARY).write_text(json.dumps(summary))
+
+
+def _train_to_target(job: Job, learner: Learner, calls: Iterator[np.ndarray], calls_per_epoch: int) -> None:
+    """Writes the seconds since the first step, and the validation loss, after each epoch."""
+    start, curve = time.perf_counter(), []
+    while len(curve) < job.workload.epochs and not (curve and curve[-1][1] <= job.target_loss):
+        for indices in islice(calls, calls_per_epoch):
+            learner.train(indices)
+        loss = learner.validation_loss()
+        curve.append((time.perf_counter() - start, loss))
+    if learner.rank == 0:
+        (job.output / SUMMARY).write_text(json.dumps({"curve": curve}))
 
 
 def _shuffled(rows: int, size: int) -> Iterator[np.ndarray]:

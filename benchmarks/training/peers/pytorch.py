@@ -1,43 +1,32 @@
-"""PyTorch in one process; also the model and the step of the distributed peers."""
+"""PyTorch in one process; also the step of the distributed peers."""
 
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
 
-from benchmarks.training.job import Arrays, Job
-from benchmarks.training.peers import initial, loop
-from benchmarks.training.workloads import CORES, Workload
+from benchmarks.training.job import VALIDATION, Arrays, Job
+from benchmarks.training.peers import loop
+from benchmarks.training.peers.models import MODELS
+from benchmarks.training.workloads import CORES
 
-OPTIMIZERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adagrad": torch.optim.Adagrad}
+OPTIMIZERS = {
+    "sgd": partial(torch.optim.SGD, fused=True),
+    "adam": partial(torch.optim.Adam, fused=True),
+    "adamw": partial(torch.optim.AdamW, fused=True),
+    "adagrad": partial(torch.optim.Adagrad, fused=True),
+    "rmsprop": partial(torch.optim.RMSprop, foreach=True),
+}
+SPARSE_OPTIMIZERS = {"adagrad": torch.optim.Adagrad, "adam": torch.optim.SparseAdam}
 
 
-class Model(nn.Module):
-    """Maps a batch to its mean loss."""
-
-    def __init__(self, workload: Workload) -> None:
-        super().__init__()
-        self.binary = workload.binary
-        self.layers = nn.ModuleList(nn.Linear(*shape) for shape in workload.layers)
-        for layer, (weight, bias) in zip(self.layers, initial.layers(workload), strict=True):
-            layer.load_state_dict({"weight": torch.from_numpy(weight.T), "bias": torch.from_numpy(bias)})
-        *self.hidden, _ = self.layers  # a list, which is quicker to walk than a slice of modules
-        self.embedding = None
-        if workload.hashed:
-            table = torch.from_numpy(initial.table(workload))
-            self.embedding = nn.Embedding.from_pretrained(table, freeze=False, sparse=True)
-
-    def forward(self, x: torch.Tensor, target: torch.Tensor, ids: torch.Tensor | None = None) -> torch.Tensor:
-        if self.embedding is not None:
-            x = torch.cat([x, self.embedding(ids).flatten(1)], dim=1)
-        for layer in self.hidden:
-            x = layer(x).relu_()
-        logits = self.layers[-1](x)
-        if self.binary:
-            return functional.binary_cross_entropy_with_logits(logits.squeeze(1), target)
-        return functional.cross_entropy(logits, target)
+def _columns(folder: Path, rank: int, workers: int) -> list[torch.Tensor]:
+    numbers, ids, target = map(torch.from_numpy, Arrays.load(folder, rank, workers))
+    return [target, numbers, ids.long()] if ids.numel() else [target, numbers]
 
 
 class TorchLearner(loop.Learner):
@@ -45,19 +34,23 @@ class TorchLearner(loop.Learner):
         torch.set_flush_denormal(True)  # as shardgrad and XLA do; first, so that new threads inherit it
         torch.set_num_threads(CORES // self.workers)
         workload = job.workload
-        numbers, ids, target = map(torch.from_numpy, Arrays.load(job.data, self.rank, self.workers))
-        self.columns = [numbers, target, ids.long()] if workload.hashed else [numbers, target]
-        self.rows = len(target)
-        self.model = Model(workload)
+        self.workload, self.columns = workload, _columns(job.data, self.rank, self.workers)
+        self.validation = _columns(job.data / VALIDATION, 0, 1) if job.target_loss else []
+        self.rows = len(self.columns[0])
+        self.model = MODELS[workload.model](workload).to(self.columns[1].dtype)
         self.wrapped = wrap(self.model)
-        optimizer = OPTIMIZERS[workload.optimizer]
-        self.optimizers = [optimizer(self.model.layers.parameters(), lr=workload.lr, fused=True)]
-        if self.model.embedding is not None:  # fused kernels refuse sparse gradients
-            self.optimizers.append(optimizer(self.model.embedding.parameters(), lr=workload.lr))
         self.parameters = list(self.model.parameters())
+        sparse = [x.weight for x in self.model.modules() if isinstance(x, nn.Embedding) and x.sparse]
+        dense = list(set(self.parameters).difference(sparse))
+        momentum = {"momentum": workload.momentum} if workload.momentum else {}
+        self.optimizers = [OPTIMIZERS[workload.optimizer](dense, lr=workload.lr, **momentum)]
+        if sparse:
+            self.optimizers.append(SPARSE_OPTIMIZERS[workload.optimizer](sparse, lr=workload.lr))
 
     def train(self, indices: np.ndarray) -> None:
-        self.wrapped(*self._gather(indices)).backward()
+        self.mean_loss(self.wrapped, *self._gather(indices)).backward()
+        if self.workload.clip_norm:
+            nn.utils.clip_grad_norm_(self.parameters, self.workload.clip_norm, foreach=True)
         for optimizer in self.optimizers:
             optimizer.step()
         for parameter in self.parameters:  # `zero_grad`, without its overhead
@@ -65,7 +58,16 @@ class TorchLearner(loop.Learner):
 
     @torch.no_grad()
     def loss(self, indices: np.ndarray) -> float:
-        return self.model(*self._gather(indices)).item()
+        return self.mean_loss(self.model.eval(), *self._gather(indices)).item()
+
+    @torch.no_grad()
+    def validation_loss(self) -> float:
+        return self.mean_loss(self.model, *self.validation).item()
+
+    def mean_loss(self, model: nn.Module, target: torch.Tensor, *inputs: torch.Tensor) -> torch.Tensor:
+        if self.workload.binary:
+            return functional.binary_cross_entropy_with_logits(model(*inputs).squeeze(1), target)
+        return functional.cross_entropy(model(*inputs), target)
 
     def _gather(self, indices: np.ndarray) -> list[torch.Tensor]:
         index = torch.from_numpy(indices)

@@ -32,8 +32,9 @@ def _isolate(home: Path) -> None:
 def _fit(job: Job) -> None:
     # Ray reads its environment as it is imported.
     import ray
-    from ray.train import RunConfig, ScalingConfig, get_context
+    from ray.train import FailureConfig, RunConfig, ScalingConfig, get_context
     from ray.train.backend import Backend
+    from ray.train.collective import broadcast_from_rank_zero
     from ray.train.torch import TorchConfig, TorchTrainer, prepare_model
 
     from benchmarks.training.peers import ddp
@@ -45,7 +46,7 @@ def _fit(job: Job) -> None:
 
     def work() -> None:
         wrap = partial(prepare_model, parallel_strategy_kwargs=ddp.options(job.workload))
-        ddp.work(get_context().get_world_rank(), job, wrap)
+        ddp.work(get_context().get_world_rank(), job, wrap, broadcast_from_rank_zero(f"rendezvous-{os.getpid()}"))
 
     ray.init(address="local", num_cpus=CORES, include_dashboard=False)
     try:
@@ -53,7 +54,7 @@ def _fit(job: Job) -> None:
             work,
             torch_config=OwnRendezvous(),
             scaling_config=ScalingConfig(num_workers=CORES),
-            run_config=RunConfig(storage_path=str(job.output)),
+            run_config=RunConfig(storage_path=str(job.output), failure_config=FailureConfig(max_failures=1)),
         ).fit()
     finally:
         ray.shutdown()

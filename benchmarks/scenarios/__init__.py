@@ -1,0 +1,1 @@
+"""Faults, hosts, stragglers and scale, on the workloads of `benchmarks.training`."""
