@@ -33,7 +33,7 @@ def once(name: str, system: str, seed: int, args: argparse.Namespace) -> tuple[f
 
 
 def cells(name: str, system: str, args: argparse.Namespace) -> str:
-    if system != "shardgrad" and name not in TABLES:
+    if system != "shardgrad" and (name not in TABLES or (system == "network" and TABLES[name].sparse)):
         return "|"
     scores, seconds = zip(*(once(name, system, seed, args) for seed in range(args.seeds)), strict=True)
     spread = (max(scores) - min(scores)) / 2

@@ -24,8 +24,8 @@ def boosting(table: Table, data: dict[str, Any], seed: int) -> float:
 
 
 def network(table: Table, data: dict[str, Any], seed: int) -> float:
-    """The same layers as our default, with early stopping."""
-    keys = {"hidden_layer_sizes": (256, 128), "early_stopping": True, "random_state": seed}
+    """With early stopping. It is not run on sparse data, where each step would update every category's weights."""
+    keys = {"hidden_layer_sizes": (128, 64), "early_stopping": True, "random_state": seed}
     if table.metric == "rmse":
         scaler = preprocessing.StandardScaler()
         model = compose.TransformedTargetRegressor(neural_network.MLPRegressor(**keys), transformer=scaler)

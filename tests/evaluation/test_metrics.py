@@ -1,11 +1,12 @@
 import itertools
 import json
+import pickle
 
 import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from trainer.evaluation import Tally, metrics
+from trainer.evaluation import Tally, metrics, ranking
 
 
 def measure(task, outputs, target, weight=None, cuts=(), scale=1.0):
@@ -40,6 +41,19 @@ def test_binary_metrics_equal_scikit_learns_with_ties(cuts, weight):
         },
         rel=1e-12,
     )
+
+
+def test_beyond_its_limit_a_ranking_is_small_close_and_the_same_however_it_is_cut(monkeypatch):
+    monkeypatch.setattr(ranking, "MAX_POINTS", 2000)
+    rng = np.random.default_rng(0)
+    target = rng.integers(2, size=50_000)
+    logits = (target + rng.normal(size=50_000)).astype(np.float32)
+    whole = measure("binary", logits, target)
+    assert whole["auc"] == pytest.approx(reference.roc_auc_score(target, logits), abs=1e-4)
+    assert measure("binary", logits, target, cuts=(7, 900, 4000, 30_000)) == whole
+    kept = ranking.Ranking()
+    kept.add(logits, target > 0, np.ones(50_000))
+    assert len(pickle.dumps(kept)) < 2000 * 25
 
 
 def test_multiclass_accuracy(cuts, weight):

@@ -34,10 +34,10 @@ class Scorer:
         """What `predict` returns for each row, in an array of shape (rows, outputs)."""
         return self._run(params, dataclasses.replace(rows, target=None), range(len(rows)))[0]
 
-    def tally(self, params: Sequence[np.ndarray], rows: Rows, part: range) -> Tally:
-        """The sums behind the metrics, over a run of labelled rows."""
+    def tally(self, params: Sequence[np.ndarray], rows: Rows, part: range, into: Tally | None = None) -> Tally:
+        """The sums behind the metrics, over a run of labelled rows. They are added to `into`, if given."""
         assert rows.target is not None
-        tally = Tally()
+        tally = into or Tally()
         for piece in _cut(part, TALLIED_AT_ONCE):
             span = slice(piece.start, piece.stop)
             weight = np.ones(len(piece), np.uint8) if rows.weight is None else np.array(rows.weight[span])

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from trainer.data.rows import Task
+from trainer.evaluation.ranking import Ranking
 
 
 @dataclass
@@ -16,7 +17,7 @@ class Tally:
 
     sums: dict[str, float] = field(default_factory=dict)
     targets: list[tuple[float, float, float]] = field(default_factory=list)  # each part's weight, mean and spread
-    ranked: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = field(default_factory=list)  # logits, labels, weights
+    ranking: Ranking = field(default_factory=Ranking)
 
     def add(self, task: Task, outputs: np.ndarray, losses: np.ndarray, target: np.ndarray, weight: np.ndarray) -> None:
         if not weight.all():  # a row that weighs nothing counts for nothing, even if its loss is not finite
@@ -29,7 +30,7 @@ class Tally:
             values["accuracy"] = outputs.argmax(1) == target
         elif task == "binary":
             values["accuracy"] = (outputs[:, 0] > 0) == (target > 0)
-            self.ranked.append((outputs[:, 0].copy(), target > 0, weight))
+            self.ranking.add(outputs[:, 0], target > 0, weights)
         else:
             errors = outputs[:, 0].astype(np.float64) - target
             values |= {"squared": errors**2, "absolute": abs(errors)}
@@ -41,22 +42,24 @@ class Tally:
 
 def metrics(tallies: Iterable[Tally], task: Task, target_scale: float = 1.0) -> dict[str, float]:
     """The loss and the task's metrics. One that is undefined or not finite, as AUC is for one class, is left out."""
-    tallies = list(tallies)
     sums: Counter[str] = Counter()
+    targets, ranking = [], Ranking()
     for tally in tallies:
         sums.update(tally.sums)
+        targets += tally.targets
+        ranking.merge(tally.ranking)
     if not sums:
         return {}
     means = {name: total / sums["weight"] for name, total in sums.items()}
     found = {"loss": means["loss"]}
     if task == "regression":
         found |= {"rmse": math.sqrt(means["squared"]) * target_scale, "mae": means["absolute"] * target_scale}
-        if spread := _spread(*np.array([part for tally in tallies for part in tally.targets]).T):
+        if spread := _spread(*np.array(targets).T):
             found["r2"] = 1 - sums["squared"] / spread
     else:
         found["accuracy"] = means["accuracy"]
     if task == "binary":
-        found |= _ranking(*map(np.concatenate, zip(*(part for tally in tallies for part in tally.ranked), strict=True)))
+        found |= ranking.areas()
     return {name: float(value) for name, value in found.items() if math.isfinite(value)}
 
 
@@ -64,19 +67,3 @@ def _spread(weights: np.ndarray, means: np.ndarray, spreads: np.ndarray) -> floa
     """The sum of squares about the mean, from its parts'. Unlike raw sums of squares, it survives a large mean."""
     means = means - means[0]
     return float(spreads.sum() + weights @ (means - np.average(means, weights=weights)) ** 2)
-
-
-def _ranking(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> dict[str, float]:
-    """The areas under the ROC and precision-recall curves, which have one point for each distinct logit."""
-    if labels.all() or not labels.any() or np.isnan(logits).any():
-        return {}
-    order = np.argsort(logits)[::-1]
-    logits, labels, weights = logits[order], labels[order], weights[order]
-    ends = np.append(logits[1:] != logits[:-1], True)
-    hits = np.cumsum(weights * labels, dtype=np.float64)[ends]
-    false_alarms = np.cumsum(weights * ~labels, dtype=np.float64)[ends]
-    gained = np.diff(hits, prepend=0)
-    return {
-        "auc": np.diff(false_alarms, prepend=0) @ (hits - gained / 2) / (hits[-1] * false_alarms[-1]),
-        "average_precision": gained @ (hits / (hits + false_alarms)) / hits[-1],
-    }

@@ -9,7 +9,7 @@ import numpy as np
 
 from trainer import data as encoding
 from trainer.errors import InputError
-from trainer.evaluation import Scorer, metrics
+from trainer.evaluation import Scorer, Tally, metrics
 from trainer.models import Model
 from trainer.run.folder import Folder, load_encoder, load_model, load_parameters
 
@@ -66,11 +66,12 @@ class Predictor:
 
     def evaluate(self, data: Any) -> dict[str, float]:
         """The loss and the task's metrics, on the rows of a file or a frame that have a target."""
-        parts = encoding.batches(self.encoder, data, labelled=True)
-        tallies = [self._scorer.tally(self._params, rows, range(len(rows))) for rows, _ in parts]
-        if not any(tally.sums for tally in tallies):
+        tally = Tally()
+        for rows, _ in encoding.batches(self.encoder, data, labelled=True):
+            self._scorer.tally(self._params, rows, range(len(rows)), into=tally)
+        if not tally.sums:
             raise InputError(f"There is no row to score: none has a value of {self.encoder.schema.target!r}.")
-        return metrics(tallies, self.model.task, self.encoder.target_scale)
+        return metrics([tally], self.model.task, self.encoder.target_scale)
 
     def _records(self, records: list[Any], keep: Sequence[str]) -> list[dict[str, Any]]:
         found = self.encoder.output_records(self._scorer.outputs(self._params, self.encoder.encode_records(records)))
