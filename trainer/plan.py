@@ -8,9 +8,6 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from autodiff.graph import between
-from autodiff.ops.contract import Contract
-from autodiff.ops.gather import Pool, Take
 from trainer import models, optim
 from trainer.config import Config
 from trainer.data import Dataset, prepare
@@ -21,6 +18,7 @@ from trainer.models import Model
 from trainer.order import Order
 from trainer.run import folder as saved
 from trainer.server.loop import usable_cores
+from trainer.worker.cost import Cost
 from trainer.worker.lookups import Lookups
 from trainer.worker.programs import Programs
 
@@ -75,18 +73,11 @@ class Plan:
 
     def _step_seconds(self) -> float:
         """A rough guess, for one core."""
-        graph, counts = self.model.train_loss, dict.fromkeys(SECONDS_PER, 0.0)
+        cost = Cost.of(self.model)
         entries = sum(len(column.indices) for column in self.dataset.train.open().bags.values()) / self.order.rows
-        for node in between(graph.inputs[len(self.model.names) :], graph.outputs)[0]:
-            counts["element"] += node.size
-            if isinstance(node.op, Contract):
-                counts["product"] += math.sqrt(math.prod(x.size for x in (node, *node.operands)))
-            elif isinstance(node.op, Take | Pool):
-                counts["lookup"] += node.operands[1].size if isinstance(node.op, Take) else entries
+        counts = {"product": cost.products, "element": cost.elements, "lookup": cost.lookups + cost.pools * entries}
         row = SECONDS_PER["row"] + sum(SECONDS_PER[name] * count for name, count in counts.items())
-        tables = Lookups(self.model, graph).tables
-        dense = sum(x.size for x in graph.inputs[: len(self.model.names)] if x not in tables)
-        return row * self.order.batch_size + dense * SECONDS_PER["parameter"]
+        return row * self.order.batch_size + cost.dense * SECONDS_PER["parameter"]
 
 
 def plan(config: Config, observe: Observer, resumed: Path | None = None, cores: int | None = None) -> Plan:

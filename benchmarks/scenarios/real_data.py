@@ -78,6 +78,5 @@ def async_loss(folder: Path, seeds: int = 3) -> None:
                 each = ([*overrides, f"seed={seed}", f"output={scratch}/{name}-{mode}-{seed}"] for seed in range(seeds))
                 runs = (trainer.train(keys, settings, show=False) for settings in each)
                 losses[mode] = fmean(run.summary["metrics"]["validation"]["loss"] for run in runs)
-            print(
-                f"{name}: sync {losses['sync']:.4f}, async {losses['async']:.4f}, {losses['async'] / losses['sync'] - 1:+.1%}"
-            )
+            sync, stale = losses.values()
+            print(f"{name}: sync {sync:.4f}, async {stale:.4f}, {stale / sync - 1:+.1%}")

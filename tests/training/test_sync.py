@@ -8,6 +8,8 @@ from safetensors.numpy import load_file
 import trainer
 from trainer.cluster.session import connect
 from trainer.order import Order
+from trainer.run.folder import load_model
+from trainer.worker.cost import passes
 
 LINE = {
     "init": lambda rng, schema: {"w": np.zeros(()), "b": np.zeros(())},
@@ -98,6 +100,15 @@ def test_sparse_adam_with_clipping_follows_numpy(train, layout):
     saved = load_file(run.path / "model.safetensors")
     np.testing.assert_allclose(saved["table"], table[0], atol=1e-10)
     np.testing.assert_allclose(saved["v"], v[0], atol=1e-10)
+
+
+def test_a_gradient_computed_in_several_passes_is_the_same(everything, train, parameters, monkeypatch):
+    no_bags = "data.features={}", "data.ignore=[words]", "training.batch_size=301"
+    whole = train(everything, *no_bags)
+    monkeypatch.setattr("trainer.worker.cost.CACHE_BYTES", 0)
+    assert passes(load_model(whole.path), 151) > 2
+    in_passes = train(everything, *no_bags, layout="bb")
+    np.testing.assert_allclose(parameters(in_passes.path), parameters(whole.path), rtol=0, atol=1e-9)
 
 
 def test_early_stopping_keeps_the_best_model(everything, train):

@@ -15,6 +15,7 @@ from autodiff.ops.elementwise import CheckIndex
 from autodiff.ops.gather import Pool
 from autodiff.tensor import Array
 from trainer.models import Model, Sample
+from trainer.worker.cost import passes
 from trainer.worker.lookups import Lookups
 
 
@@ -71,7 +72,9 @@ class Programs:
     """
 
     def __init__(self, model: Model, rows: int, entries: Sequence[int]):
-        self.rows, self.entries = rows, entries
+        count = passes(model, rows)
+        self.rows = rows = -(-rows // count) * count
+        self.entries = entries
         lookups, share = Lookups(model, model.train_loss), empty_share(model, rows, entries)
         self.tables = tuple(lookups.tables.values())
         self.lookups = [
@@ -95,13 +98,24 @@ class Programs:
             return lookups.rest.replay([*inputs, *map(np.reshape, found, (node.shape for node in lookups.nodes))])[0]
 
         def total(dense: dict[int, Array], pulled: list[Array], share: Share) -> Array:
-            pulled = [x if axis is None else x.reshape(rows, -1) for x, axis in zip(pulled, axes, strict=True)]
+            pulled = [x if axis is None else x.reshape(rows // count, -1) for x, axis in zip(pulled, axes, strict=True)]
             losses = ad.vmap(loss, (None, axes, sample_axes(model), 0))(dense, pulled, share.samples, share.keys)
             return (share.weights * losses).sum()
 
+        def one_pass(dense: dict[int, Array], pulled: list[Array], share: Share) -> Any:
+            value, (by_dense, by_rows) = ad.value_and_grad(total, (0, 1))(dense, pulled, share)
+            return (value, share.weights.sum(), by_dense), by_rows
+
         def gradient(dense: dict[int, Array], pulled: list[Array], share: Share) -> Any:
-            value, gradients = ad.value_and_grad(total, (0, 1))(dense, pulled, share)
-            return value, share.weights.sum(), gradients
+            if count == 1:
+                return one_pass(dense, pulled, share)
+
+            def step(sums: Any, part: Any) -> Any:
+                more, by_rows = one_pass(dense, *part)
+                return ad.add(sums, more), by_rows
+
+            parts = tree.map(lambda x: x.reshape(count, len(x) // count, *x.shape[1:]), (pulled, share))
+            return ad.scan(step, ad.zero((share.weights[0], share.weights[0], dense)), parts)
 
         self.gradient = Program(ad.trace(gradient, dense, pulled, share))
         self.indices = None

@@ -42,7 +42,8 @@ class Worker:
             *memory.shaped(memory.gradients[self.source]).values(),
         ]
         inputs = [*memory.shaped(self.dense).values(), *self.pulled, *share]
-        self._gradient = programs.gradient.bind(inputs, [*outputs, *updates])
+        shapes = [shape for shape, _ in programs.gradient.outputs[len(outputs) :]]  # with an axis for the passes
+        self._gradient = programs.gradient.bind(inputs, [*outputs, *map(np.reshape, updates, shapes)])
         self._indices = programs.indices.bind(share, self.ids) if programs.indices else None
 
     def check(self) -> None:
