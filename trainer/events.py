@@ -55,7 +55,7 @@ class Advanced:
     loss: float  # the mean over the stretch
     learning_rate: float
     gradient_norm: float
-    staleness: list[int]  # how many of the stretch's gradients, one from each worker for a step, were 0, 1, 2, ... updates old
+    staleness: list[int]  # how many of the workers' gradients in the stretch were 0, 1, 2, ... updates old
     worker_seconds: list[dict[str, float]]  # what each worker spent on each of PHASES in the stretch
 
 

@@ -16,7 +16,7 @@ from autodiff.native.control import Branch, Control, Repeat
 from autodiff.native.ir import Function
 from autodiff.native.loops import Loop, Store, identity
 from autodiff.native.lower import MatMul
-from autodiff.native.matmul import matmul
+from autodiff.native.rectified import product
 from autodiff.native.stencils import sums_of_parts
 from autodiff.native.values import Pointer
 from autodiff.native.views import View
@@ -58,7 +58,7 @@ class Kernel:
 
     def emit(self, f: Function, fault: Pointer, *pointers: Pointer) -> None:
         if isinstance(self.node.op, MatMul):
-            matmul(f, self.reads[0], self.reads[1], *pointers)
+            product(f, self.reads[0], self.reads[1], *pointers)
         else:
             KERNELS[type(self.node.op)](f, self.node, fault, *pointers)
 

@@ -26,7 +26,7 @@ class Matrix(NamedTuple):
         return self._replace(start=self.start + row * self.down + column * self.across)
 
 
-def _even(count: int, most: int, multiple: int = 1) -> int:
+def even(count: int, most: int, multiple: int = 1) -> int:
     """The size of equal blocks of about `most` at most."""
     return math.ceil(count / math.ceil(count / most) / multiple) * multiple
 
@@ -37,8 +37,8 @@ def matmul(f: Function, left: View, right: View, x: Pointer, y: Pointer, result:
     lanes, size = host().lanes(result.dtype), result.dtype.itemsize
     vectors = min(host().registers // 8, math.ceil(n / lanes))
     height, width = min(host().registers * 3 // 4 // vectors, 12), vectors * lanes
-    deep = _even(k, PANEL_BYTES // (width * size))
-    tall = _even(m, BLOCK_BYTES // (deep * size), height)
+    deep = even(k, PANEL_BYTES // (width * size))
+    tall = even(m, BLOCK_BYTES // (deep * size), height)
     panel = f.stack(result.dtype, deep * width)
     for i in f.range(count):
         a = Matrix(x + i * left.strides[0], *left.strides[1:])
@@ -49,8 +49,8 @@ def matmul(f: Function, left: View, right: View, x: Pointer, y: Pointer, result:
                 depth = k if deep == k else (f.index(inner) + deep > k).select(k - inner, deep)
                 for column, columns in f.chunks(n, width):
                     source = b.at(inner, column)
-                    f.outline(_pack, panel, *source, depth, columns)
-                    ahead = _Lookahead(source.at(0, width), deep, width, math.ceil(rows / height))
+                    f.outline(pack, panel, *source, depth, columns)
+                    ahead = Lookahead(source.at(0, width), deep, width, math.ceil(rows / height))
                     for top, high in f.chunks(rows, height):
                         ahead.fetch(top // height)
                         tile = c.at(row + top, column).start
@@ -58,44 +58,44 @@ def matmul(f: Function, left: View, right: View, x: Pointer, y: Pointer, result:
                         f.outline(_tile, *a.at(row + top, inner), panel, tile, n, high, columns, depth, adds)
 
 
-class _Lookahead:
+class Lookahead:
     """Fetches the next panel a few lines with each tile, so that copying it does not wait for memory."""
 
     def __init__(self, panel: Matrix, deep: int, width: int, tiles: int):
         per_line = LINE // panel.start.dtype.itemsize
         if panel.across == 1:
-            self.along, steps, self.beside = panel.down, deep, range(0, width, per_line)
+            self.steps, self.along, self.beside = deep, panel.down, range(0, width, per_line)
         else:
-            self.along, steps = per_line * panel.down, math.ceil(deep / per_line)
-            self.beside = range(0, width * panel.across, panel.across or 1)
-        self.start, self.each = panel.start, math.ceil(steps / tiles) if tiles > 3 else 0
+            self.steps, self.along, self.beside = width, panel.across, range(0, deep, per_line)
+        self.start, self.each = panel.start, math.ceil(self.steps / tiles) if tiles > 3 else 0
 
     def fetch(self, tile: Index) -> None:
         for step in self.start.f.range(self.each):
+            start = self.start + (tile * self.each + step) * self.along
             for offset in self.beside:
-                (self.start + ((tile * self.each + step) * self.along + offset)).prefetch(level=2)
+                (start + offset).prefetch(level=2)
 
 
-def _pack(f: Function, panel: Pointer, source: Pointer, down: int, across: int, depth: Index, columns: int) -> None:
-    """Copies `columns` of the source, with zeros up to a whole number of vectors."""
+def pack(f: Function, panel: Pointer, source: Pointer, down: int, across: int, depth: Index, columns: int) -> None:
+    """Copies `columns` of the source, padded to a whole number of vectors."""
     lanes = host().lanes(panel.dtype)
     width = math.ceil(columns / lanes) * lanes
     done = 0
     if down == 1 and across != 1:
-        done, side = depth - depth % 4, 4
-        for row in f.range(0, done, side):
-            for first in range(0, width, lanes):
-                block = [
-                    (source + (row + min(j, columns - 1) * across)).load(side) for j in range(first, first + lanes)
-                ]
-                for i, vector in enumerate(_transpose(block)):
+        done = depth - depth % 4
+        for first, count in f.chunks(columns, lanes):
+            for row in f.range(0, done, 4):
+                for i, vector in enumerate(transposed(source + (row + first * across), across, count)):
                     panel[(row + i) * width + first] = vector
     for row in f.range(done, depth):
-        panel[row * width] = (source + row * down).load(columns, across).resize(width)
+        for first, count in f.chunks(columns, width if across == 1 else lanes):
+            vector = (source + (row * down + first * across)).load(count, across)
+            panel[row * width + first] = vector.resize(math.ceil(count / lanes) * lanes)
 
 
-def _transpose(block: list[Value]) -> list[Value]:
-    """Vectors of 4 numbers into 4 vectors, with shuffles that stay within groups of 4 lanes, where they are cheap."""
+def transposed(source: Pointer, stride: int, count: int) -> list[Value]:
+    """The 4 numbers at each of `count` places, as 4 whole vectors. Shuffles within groups of 4 lanes are cheap."""
+    block = [(source + min(j, count - 1) * stride).load(4) for j in range(host().lanes(source.dtype))]
     while len(block) > 4:
         block = [x.shuffle(range(2 * x.lanes), block[i + 4]) for i, x in enumerate(block) if i % 8 < 4]
     lanes = block[0].lanes

@@ -26,13 +26,13 @@ def tally(scorer: Scorer, memory: Memory, peers: Peers | None, rows: Rows, part:
         return [scorer.tally(_in_order(memory.shaped(dense) | tables), rows, part)]
     dense = dense.copy()
     peers.read_dense(dense, np.empty(sharding.shards, np.int64))
-    lookups, tallies = Lookups(scorer.model, scorer.model.score), []
+    lookups, total = Lookups(scorer.model, scorer.model.score), Tally()
     for start in range(0, len(part), ROWS_AT_ONCE):
         piece = parts.take(rows, np.array(part[start : start + ROWS_AT_ONCE]))
         wanted = _ids_by_table(scorer, lookups, piece)
         tables = {table: _filled_in(memory, peers, table, wanted.get(table)) for table in sharding.tables}
-        tallies.append(scorer.tally(_in_order(memory.shaped(dense) | tables), piece, range(len(piece))))
-    return tallies
+        scorer.tally(_in_order(memory.shaped(dense) | tables), piece, range(len(piece)), into=total)
+    return [total]
 
 
 def _in_order(parameters: dict[int, np.ndarray]) -> list[np.ndarray]:
