@@ -1,6 +1,7 @@
 """Hosts on one machine: network namespaces on a bridge, with no route out, and Ray nodes in them. Needs root."""
 
 import contextlib
+import json
 import os
 import secrets
 import shutil
@@ -95,6 +96,11 @@ class Hosts(contextlib.ExitStack):
         for first in node.children() if node.poll() is None else []:
             first.kill()
         node.wait()
+
+    def sent(self, host: int) -> int:
+        """Bytes so far, from any host but the first."""
+        shown = subprocess.check_output(["ip", "-n", self.names[host], "-json", "-stats", "link", "show", "eth0"])
+        return json.loads(shown)[0]["stats64"]["tx"]["bytes"]
 
     def connect(self, host: int, connected: bool) -> None:
         _ip("-n", self.names[0], "link", "set", f"to{host}", "up" if connected else "down")

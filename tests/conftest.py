@@ -64,3 +64,24 @@ def write_churn():
         return folder / f"{name}.yaml"
 
     return write
+
+
+@pytest.fixture
+def s3(monkeypatch):
+    """A client of a local S3 server, which has the empty bucket `lake`."""
+    server = pytest.importorskip("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    for name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"):
+        monkeypatch.setenv(name, endpoint)
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.setenv(name, "test")
+    client = pytest.importorskip("boto3").client("s3", endpoint_url=endpoint, region_name="us-east-1")
+    client.create_bucket(Bucket="lake")
+    yield client
+    client.delete_objects(
+        Bucket="lake",
+        Delete={"Objects": [{"Key": x["Key"]} for x in client.list_objects_v2(Bucket="lake")["Contents"]]},
+    )  # moto keeps its buckets for as long as the process lives
+    server.stop()

@@ -21,6 +21,7 @@ import safetensors.numpy
 from pyarrow import fs
 
 from trainer.config import CheckpointConfig
+from trainer.data.read.files import s3_files
 from trainer.errors import InputError
 from trainer.events import Note, Observer
 from trainer.member import Span
@@ -65,8 +66,9 @@ class Checkpoints:
         self.root = str(folder / "checkpoints")
         if config.storage:
             try:
-                self.files, self.root = fs.FileSystem.from_uri(config.storage.rstrip("/"))
-                self._names()
+                self.root = config.storage.removeprefix("s3://").rstrip("/")
+                self.files = s3_files(self.root.split("/")[0])
+                self.files.create_dir(self.root)  # so that a wrong bucket or a missing right shows now
             except (OSError, ValueError) as error:
                 raise InputError(f"checkpoint.storage: cannot reach {config.storage} ({error}).") from None
         self._damaged: set[str] = set()

@@ -1,9 +1,10 @@
 """A graph as machine code, and the memory that it runs in."""
 
+import contextlib
 import ctypes
 import functools
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import starmap
 from typing import Any, NamedTuple
 
@@ -114,7 +115,7 @@ class Program:
     """Call it with a graph's flat inputs. It can be pickled, and called from several threads at once.
 
     `in_place` maps outputs to the inputs that they will share memory with, in a call through `bind`.
-    A plain call shares its large steps among `threads` threads.
+    A plain call, or one within `helped`, shares its large steps among `threads` threads.
     """
 
     def __init__(self, graph: Graph, in_place: Mapping[int, int] | None = None, threads: int = 1):
@@ -159,20 +160,23 @@ class Program:
             workspace = self._threads.workspace = Workspace(self)
         outputs = [*starmap(np.empty, self.outputs)]
         if self.helpers:
-            self._run_with_help(workspace, (workspace.memory, *inputs, *outputs))
+            with self.helped(workspace):
+                self._call((workspace.memory, *inputs, *outputs))
         else:
             self._call((workspace.memory, *inputs, *outputs))
         if workspace.header[0]:
             workspace.check()
         return outputs
 
-    def _run_with_help(self, workspace: "Workspace", arrays: tuple[np.ndarray, ...]) -> None:
-        call, assist = self._call, self._help  # loaded here, not by two threads at once
+    @contextlib.contextmanager
+    def helped(self, workspace: "Workspace") -> Iterator[None]:
+        """Within it, the other threads take part in the calls on that workspace."""
+        assist: Any = self._help if self.helpers else None  # loaded here, not by two threads at once
         workspace.header[RUNNING] = 1
         try:
             for _ in range(self.helpers):
                 helpers(self.helpers).put(lambda alive=self: assist(workspace.address))
-            call(arrays)
+            yield
         finally:
             workspace.header[RUNNING] = 0
 

@@ -18,8 +18,10 @@ def hosts() -> None:
         for workload in MAIN:
             with jobs(workload) as job:
                 run = job(f"cluster.address={ours.address}", f"training.epochs={min(workload.epochs, 20)}")
+                peer, before = job(), ours.sent(1)
                 with measure.launched([*ours.inside(0), *command(OURS, run)], ours.environment):
-                    peer = job()
+                    pass
+                sent = (ours.sent(1) - before) / measure.read(run, SUMMARY)["steps"]
                 with ExitStack() as ranks:
                     for rank in range(2):
                         arguments = [*theirs.inside(rank), *peer_command("ddp:run_rank", peer)]
@@ -27,3 +29,4 @@ def hosts() -> None:
                         ranks.enter_context(measure.launched(arguments, environment))
                 speed, ddp = (measure.read(each, SUMMARY)["samples_per_second"] for each in (run, peer))
                 print(f"{workload.name}: {speed:,.0f} samples/s, DDP {ddp:,.0f}, {speed / ddp:.1f} times")
+                print(f"  a step takes {workload.batch / speed * 1e6:,.0f} µs, and a host sends {sent:,.0f} bytes")

@@ -170,30 +170,15 @@ def test_a_bad_libsvm_row_is_named(fit, save, row, message):
 
 
 @pytest.mark.slow
-def test_s3(fit, shop, monkeypatch):
-    server = pytest.importorskip("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    try:
-        endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-        monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        for name in ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"):
-            monkeypatch.setenv(name, endpoint)
-        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
-            monkeypatch.setenv(name, "test")
-        client = pytest.importorskip("boto3").client("s3", endpoint_url=endpoint, region_name="us-east-1")
-        client.create_bucket(Bucket="lake")
-        client.put_object(
-            Bucket="lake", Key="shop/0.csv.gz", Body=gzip.compress(shop[:30].to_csv(index=False).encode())
-        )
-        client.put_object(Bucket="lake", Key="shop/1.parquet", Body=shop[30:].to_parquet())
-        client.put_object(Bucket="lake", Key="shop/_SUCCESS", Body=b"done")
+def test_s3(fit, shop, s3):
+    s3.put_object(Bucket="lake", Key="shop/0.csv.gz", Body=gzip.compress(shop[:30].to_csv(index=False).encode()))
+    s3.put_object(Bucket="lake", Key="shop/1.parquet", Body=shop[30:].to_parquet())
+    s3.put_object(Bucket="lake", Key="shop/_SUCCESS", Body=b"done")
 
-        assert fit("s3://lake/shop/").fingerprint == fit("s3://lake").fingerprint == fit(shop).fingerprint
-        assert len(fit("s3://lake/shop/*.parquet").train) == len(fit("s3://lake/shop/1.parquet").train) == 50
-        client.put_object(Bucket="lake", Key="shop/1.parquet", Body=shop[40:].to_parquet())
-        assert len(fit("s3://lake/shop/1.parquet").train) == 40
-        for address in ("s3://lake/absent.csv", "s3://absent/a.csv"):
-            with pytest.raises(InputError, match=address):
-                fit(address)
-    finally:
-        server.stop()
+    assert fit("s3://lake/shop/").fingerprint == fit("s3://lake").fingerprint == fit(shop).fingerprint
+    assert len(fit("s3://lake/shop/*.parquet").train) == len(fit("s3://lake/shop/1.parquet").train) == 50
+    s3.put_object(Bucket="lake", Key="shop/1.parquet", Body=shop[40:].to_parquet())
+    assert len(fit("s3://lake/shop/1.parquet").train) == 40
+    for address in ("s3://lake/absent.csv", "s3://absent/a.csv"):
+        with pytest.raises(InputError, match=address):
+            fit(address)

@@ -108,6 +108,20 @@ def test_a_full_disk_leaves_the_previous_checkpoint_whole(everything, train, sto
     assert parameters(folder).tobytes() == parameters(whole.path).tobytes()
 
 
+@pytest.mark.slow
+def test_checkpoints_on_s3(everything, train, stopped, parameters, s3):
+    storage = "checkpoint.storage=s3://lake/runs/one/"
+    whole, folder = train(everything), stopped(42, storage)
+    keys = [x["Key"] for x in s3.list_objects_v2(Bucket="lake")["Contents"] if "manifest" in x["Key"]]
+    assert keys == [f"runs/one/00000{i}-step-{14 * i}/manifest.json" for i in (2, 3)]
+    assert not (folder / "checkpoints").exists()
+    trainer.resume(folder, ["checkpoint.every_steps=1000"], show=False)
+    assert parameters(folder).tobytes() == parameters(whole.path).tobytes()
+    for override, message in [(storage, "another run's"), ("checkpoint.storage=s3://absent/one", "cannot reach")]:
+        with pytest.raises(trainer.InputError, match=message):
+            train(everything, override)
+
+
 def test_what_would_spoil_a_run_is_refused(everything, stopped, tmp_path):
     folder = stopped(14)
     before = {path: path.read_bytes() for path in [folder / "config.yaml", *folder.glob("checkpoints/*/*")]}

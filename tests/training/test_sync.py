@@ -1,4 +1,5 @@
 import json
+import threading
 
 import numpy as np
 import pyarrow as pa
@@ -7,6 +8,7 @@ from safetensors.numpy import load_file
 
 import trainer
 from trainer.cluster.session import connect
+from trainer.links.frames import Connection
 from trainer.order import Order
 from trainer.run.folder import load_model
 from trainer.worker.cost import passes
@@ -109,6 +111,23 @@ def test_a_gradient_computed_in_several_passes_is_the_same(everything, train, pa
     assert passes(load_model(whole.path), 151) > 2
     in_passes = train(everything, *no_bags, layout="bb")
     np.testing.assert_allclose(parameters(in_passes.path), parameters(whole.path), rtol=0, atol=1e-9)
+
+
+def test_threads_within_a_worker_change_nothing(everything, train, parameters):
+    large = "model.hidden=[200, 100]", "training.batch_size=501", "training.epochs=3"
+    alone, helped = train(everything, *large), train(everything, *large, "cluster.cpus_per_worker=2")
+    assert "autodiff helper" in [thread.name for thread in threading.enumerate()]
+    np.testing.assert_allclose(parameters(helped.path), parameters(alone.path), rtol=0, atol=1e-9)
+
+
+def test_a_host_sends_no_more_for_having_more_workers(everything, train, monkeypatch):
+    sent, send = [], Connection.send
+    monkeypatch.setattr(Connection, "send", lambda *args: sent.extend(x.nbytes for x in args[2]) or send(*args))
+    totals = []
+    for layout in ("b b", "bbb bbb"):
+        train(everything, "data.validation=0", "model.hidden=[100]", layout=layout)
+        totals.append(sum(sent) - sum(totals))
+    assert 0 < totals[1] < 1.05 * totals[0]
 
 
 def test_early_stopping_keeps_the_best_model(everything, train):

@@ -71,8 +71,8 @@ class Programs:
     losses, the sum of the weights, and the first sum's gradients by the parameters and by the rows.
     """
 
-    def __init__(self, model: Model, rows: int, entries: Sequence[int]):
-        count = passes(model, rows)
+    def __init__(self, model: Model, rows: int, entries: Sequence[int], threads: int):
+        count = passes(model, rows // threads)
         self.rows = rows = -(-rows // count) * count
         self.entries = entries
         lookups, share = Lookups(model, model.train_loss), empty_share(model, rows, entries)
@@ -117,7 +117,7 @@ class Programs:
             parts = tree.map(lambda x: x.reshape(count, len(x) // count, *x.shape[1:]), (pulled, share))
             return ad.scan(step, ad.zero((share.weights[0], share.weights[0], dense)), parts)
 
-        self.gradient = Program(ad.trace(gradient, dense, pulled, share))
+        self.gradient = Program(ad.trace(gradient, dense, pulled, share), threads=threads)
         self.indices = None
         if self.lookups:
             self.indices = Program(ad.trace(lambda share: row_ids(model, lookups, share.samples, share.keys), share))

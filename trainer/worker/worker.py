@@ -1,5 +1,7 @@
 """The code that takes a worker from a step's number to its gradient, in the host's shared memory."""
 
+from contextlib import AbstractContextManager
+
 import numpy as np
 
 from autodiff import tree
@@ -45,6 +47,10 @@ class Worker:
         shapes = [shape for shape, _ in programs.gradient.outputs[len(outputs) :]]  # with an axis for the passes
         self._gradient = programs.gradient.bind(inputs, [*outputs, *map(np.reshape, updates, shapes)])
         self._indices = programs.indices.bind(share, self.ids) if programs.indices else None
+
+    def helped(self) -> AbstractContextManager[None]:
+        """Within it, the worker's other cores take part in the gradient."""
+        return self._gradient.program.helped(self._gradient.workspace)
 
     def check(self) -> None:
         """Raises what made a program fail."""

@@ -27,7 +27,7 @@ class File:
 
     def open(self) -> pa.NativeFile:
         if self.name.startswith("s3://"):
-            return _s3(self.name.split("/")[2]).open_input_file(self.name.removeprefix("s3://"))
+            return s3_files(self.name.split("/")[2]).open_input_file(self.name.removeprefix("s3://"))
         return pa.OSFile(self.name)
 
 
@@ -72,7 +72,7 @@ def _on_s3(address: str) -> list[File]:
     from pyarrow.fs import FileSelector
 
     path = address.removeprefix("s3://").rstrip("/")
-    system, fixed = _s3(path.split("/")[0]), re.split(r"[*?[]", path)[0]
+    system, fixed = s3_files(path.split("/")[0]), re.split(r"[*?[]", path)[0]
     folder = path if fixed == path else fixed.rpartition("/")[0]
     if (info := system.get_file_info(folder)).is_file:
         infos = [info]
@@ -92,7 +92,7 @@ def _partition(path: str, fixed: str) -> tuple[tuple[str, str], ...]:
     return () if path == fixed else tuple(PARTITION.findall(path, len(fixed.rpartition("/")[0])))
 
 
-def _s3(bucket: str) -> "pa.fs.S3FileSystem":
+def s3_files(bucket: str) -> "pa.fs.S3FileSystem":
     endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
     return _connect(bucket, endpoint, os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION"))
 
