@@ -62,7 +62,7 @@ class Plan:
         if rows not in self._programs:
             lengths = (np.diff(column.offsets) for column in self.dataset.train.open().bags.values())
             entries = [max(int(np.partition(each, -rows)[-rows:].sum()), 1) for each in lengths]
-            self._programs[rows] = Programs(self.model, rows, entries)
+            self._programs[rows] = Programs(self.model, rows, entries, self.config.cluster.cpus_per_worker)
         return self._programs[rows]
 
     def useful_workers(self, cores: int) -> int:

@@ -5,6 +5,7 @@ A policy says in which order the parts of a step come, and what each waits for.
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import math
@@ -95,7 +96,8 @@ class Loop:
         steps, log = np.arange(start, stop), self.log[: stop - start]
         self.coefficients[: len(steps)] = self.job.optimizer.coefficients(steps, self.job.total_steps)
         log[...] = self._times[...] = self._staleness[...] = 0
-        self.compiled(start, stop)
+        with self.worker.helped() if self.worker else contextlib.nullcontext():
+            self.compiled(start, stop)
         self.check()
         per_epoch = self.job.order.steps_per_epoch
         epochs = np.maximum(np.arange(start - start % per_epoch, stop, per_epoch) - start, 0)
