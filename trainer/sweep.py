@@ -14,7 +14,9 @@ from pathlib import Path
 import yaml
 
 import trainer
+from trainer.atomic import replace_text
 from trainer.config import Config, load
+from trainer.cores import usable_cores
 from trainer.errors import InputError, RunError
 from trainer.monitor import files
 from trainer.monitor.wording import number
@@ -56,7 +58,7 @@ def run_sweep(
         if folder.is_dir():
             fields = ("choices", "state", "error", "score")
             ranked = [{"folder": each.folder.name} | {name: getattr(each, name) for name in fields} for each in trials]
-            files.replace(folder / "sweep.json", files.to_json({"format": FORMAT, "by": by, "trials": ranked}, 2))
+            replace_text(folder / "sweep.json", files.to_json({"format": FORMAT, "by": by, "trials": ranked}, 2))
     return folder, trials
 
 
@@ -113,13 +115,9 @@ def _here(trials: list[Trial], by: str) -> None:
         check_sources(trial.config.data)
     with contextlib.ExitStack() as stack:
         clusters = [trial.config.cluster for trial in trials]
-        if any(each.workers not in (1, "auto") for each in clusters) and not any(each.resources for each in clusters):
-            cpus = [
-                each.cpus_per_worker * ((os.cpu_count() or 1) if each.workers == "auto" else each.workers)
-                + (0 if each.servers == "colocated" else each.servers)
-                for each in clusters
-            ]
-            stack.enter_context(connect(clusters[0].address, max(cpus), {}))
+        if any(each.needs_ray for each in clusters) and not any(each.resources for each in clusters):
+            cpus = max(each.demand(max(usable_cores() // each.cpus_per_worker, 1))["CPU"] for each in clusters)
+            stack.enter_context(connect(clusters[0].address, int(cpus), {}))
         for trial in trials:
             try:
                 trainer.train(trial.config, show=False)

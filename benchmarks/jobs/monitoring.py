@@ -20,7 +20,8 @@ import requests
 import trainer
 from benchmarks.jobs.__main__ import write_job
 from trainer import api, events
-from trainer.monitor import exporter, watch
+from trainer.monitor import exporter
+from trainer.monitor.watcher import watch
 
 SETTINGS = ["data.validation=0", "training.max_steps=80000", "training.batch_size=256"]
 

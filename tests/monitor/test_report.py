@@ -8,9 +8,9 @@ import pytest
 
 from trainer import events
 from trainer.config import dump, load
-from trainer.monitor import watch
 from trainer.monitor.report import charts, render
 from trainer.monitor.report.record import read
+from trainer.monitor.watcher import watch
 
 MARKUP = '</pre></title><script>document.title="ran"</script>'
 

@@ -10,7 +10,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from trainer import events
 from trainer.config import load
 from trainer.errors import InputError
-from trainer.monitor import exporter, watch
+from trainer.monitor import exporter
+from trainer.monitor.watcher import watch
 
 PROCESSES = [events.Process("controller", 0, "here", 1), *(events.Process("worker", n, "here", 2 + n) for n in (0, 1))]
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Literal
 
-from cyclopts import App, CycloptsError, Group, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter, UnknownOptionError
 
 from trainer.cli import service, training, using
 from trainer.errors import InputError
@@ -52,4 +52,8 @@ def dispatch(arguments: Sequence[str] | None) -> None:
         app(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
         command = " ".join(["shardgrad", *(error.command_chain or ())])
-        raise InputError(f"{error} See `{command} --help`.") from None
+        takes_keys = command.split()[-1] in ("init", "check", "train", "resume", "sweep", "graph", "submit")
+        hint = " A config key is set as KEY=VALUE: training.epochs=3." * (
+            isinstance(error, UnknownOptionError) and takes_keys
+        )
+        raise InputError(f"{error}{hint} See `{command} --help`.") from None

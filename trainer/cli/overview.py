@@ -36,7 +36,6 @@ def print_plan(plan: Plan) -> None:
     parts = {"train": dataset.train, "validation": dataset.validation, "test": dataset.test}
     servers = "a server shard in each" if cluster.servers == "colocated" else f"{cluster.servers} server shards apart"
     placement = f"{cluster.workers} {config.training.mode} workers, {servers}, on {cluster.address or 'a private Ray'}"
-    in_process = cluster.workers == 1 and cluster.servers == "colocated" and not cluster.address
     print_table(
         [
             ("task", dataset.encoder.schema.task),
@@ -44,8 +43,8 @@ def print_plan(plan: Plan) -> None:
             ("model", f"{config.model.type}, {sum(each.size for each in plan.parameters):,} parameters"),
             ("optimizer", f"{config.optimizer.type}, lr {config.optimizer.lr:g}, {config.optimizer.schedule} schedule"),
             ("training", f"up to {plan.total_steps:,} steps of {config.training.batch_size:,} rows"),
-            ("memory", f"about {decimal(plan.memory_bytes)}"),
-            ("placement", "1 worker, in this process" if in_process else placement),
+            ("memory", f"about {decimal(plan.memory_bytes)} for parameters, gradients and optimizer state"),
+            ("placement", placement if cluster.needs_ray else "1 worker, in this process"),
         ]
     )
 

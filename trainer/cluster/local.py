@@ -12,6 +12,7 @@ from typing import Any
 
 import psutil
 
+from trainer.atomic import replace_text
 from trainer.cluster import keeper, token
 from trainer.errors import InputError, RunError
 from trainer.monitor import files
@@ -93,7 +94,7 @@ def _keep_up(cpus: int | None, port: int) -> None:
         cpus = int(node.get_resource_and_label_spec().num_cpus)
         cluster = {"jobs": f"http://{node.webui_url}", "address": node.gcs_address, "metrics": metrics}
         cluster |= {each.name: each.whereabouts for each in programs} | {"cpus": cpus, "pid": os.getpid()}
-        files.replace(_state_file(), json.dumps(cluster))
+        replace_text(_state_file(), json.dumps(cluster))
         stack.callback(_state_file().unlink, missing_ok=True)
         print(json.dumps(cluster), flush=True)
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())

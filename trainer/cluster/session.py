@@ -28,16 +28,23 @@ class Session:
 
     def __init__(self) -> None:
         self.users = 0
+        self._opened: tuple[int, str | None, Mapping[str, float]] | None = None  # by which thread, to what, how large
         self._ready: Future[None] | None = None
         self._cleanup = contextlib.ExitStack()
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether it is open, and not to the program's own Ray."""
+        return self._opened is not None
 
     def wait(self) -> None:
         if self._ready:
             self._ready.result()
 
     def open(self, address: str | None, cpus: int, resources: Mapping[str, float], preload: Sequence[str]) -> None:
-        if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        if _is_initialized():
             return
+        self._opened = threading.get_ident(), address, {**resources, "CPU": cpus}
         if address:
             _check_reachable(address)
             self._in_background(lambda: _join(address))
@@ -50,8 +57,16 @@ class Session:
         self._cleanup.callback(_dismiss, process, folders)
         self._in_background(lambda: _join_private(process, log, secret, folders))
 
+    def suits(self, address: str | None, demand: Mapping[str, float]) -> bool:
+        """Whether a run can share it. The thread that opened it has to, or it would wait for itself."""
+        if self._opened is None:
+            return True
+        thread, ours, room = self._opened
+        fits = bool(address) or all(amount <= room.get(name, 0) for name, amount in demand.items())
+        return thread == threading.get_ident() or (address == ours and fits)
+
     def close(self) -> None:
-        self._ready = None
+        self._ready = self._opened = None
         self._cleanup.close()
 
     def _in_background(self, join: Callable[[], None]) -> None:
@@ -62,7 +77,7 @@ class Session:
         self._ready = thread.submit(_environment({})(join))
 
 
-_session, _lock = Session(), threading.Lock()  # a process has one connection, which its threads share
+_session, _lock = Session(), threading.Condition()  # a process has one connection, which its threads share
 
 
 @contextlib.contextmanager
@@ -73,18 +88,41 @@ def connect(
 
     With no address a private Ray starts, with `cpus` and `resources` in all, and its `cpus` workers import `preload`
     ahead of need. It has no agent for runtime environments: its workers inherit this process's environment.
+    A thread that needs another Ray than the one in use waits for that to close.
     """
-    try:
-        with _lock:
-            _session.users += 1
+    with _lock:
+        _lock.wait_for(lambda: _session.suits(address, {**resources, "CPU": cpus}))
+        _session.users += 1
+        try:
             if _session.users == 1:
                 _session.open(address, cpus, resources, preload)
+        except BaseException:
+            _leave()
+            raise
+    try:
         yield _session
     finally:
-        with _lock:
-            _session.users -= 1
-            if _session.users == 0:
-                _session.close()
+        _leave()
+
+
+def _leave() -> None:
+    with _lock:
+        _session.users -= 1
+        if _session.users == 0:
+            _lock.notify_all()
+            _session.close()
+
+
+def free_cpus() -> int | None:
+    """Of a Ray that the program has initialised. Its own actors may hold the others for good."""
+    with _lock:
+        if _session.is_ours or not _is_initialized():
+            return None
+        return int(sys.modules["ray"].available_resources().get("CPU", 0))
+
+
+def _is_initialized() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
 def _check_reachable(address: str) -> None:

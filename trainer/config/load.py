@@ -28,11 +28,16 @@ PATH_KEYS = [
 ]
 
 
-def load(source: str | os.PathLike[str] | Mapping[str, Any], overrides: Sequence[str] = ()) -> Config:
+def load(source: str | os.PathLike[str] | Mapping[str, Any] | Config, overrides: Sequence[str] = ()) -> Config:
     """Reads a config. Paths in a file are relative to it; those in a dict or an override, to the working directory."""
     places: dict[Key, str] = {}
-    if isinstance(source, Mapping):
-        settings, folder = dict(source), Path.cwd()
+    if isinstance(overrides, str | Mapping):
+        raise InputError('Overrides are a list of texts, such as ["training.epochs=3"].')
+    if isinstance(source, Mapping | Config):
+        settings, folder = _given(source) if isinstance(source, Config) else dict(source), Path.cwd()
+    elif not isinstance(source, str | os.PathLike):
+        example = '{"data": {"train": rows, "target": "COLUMN"}}'
+        raise InputError(f"A config is a path or a dict, such as {example}, not a {type(source).__name__}.")
     else:
         document = _read(Path(source))
         settings, folder = {"name": Path(source).stem, **document.value}, Path(source).absolute().parent
@@ -78,8 +83,16 @@ def _read(path: Path) -> Document:
         raise InputError(f"{path} is not a config, which is YAML text of at most 1 MiB. `shardgrad init` writes one.")
     document = Document(content.decode(encoding), str(path))
     if not isinstance(document.value, dict):
-        raise InputError(f"{path} is not a config, which needs `data:` with `train:` and `target:` indented under it.")
+        raise InputError(
+            f"{path} is not a config, which needs `data:` with `train:` and `target:` indented under it. "
+            "`shardgrad init DATA --target COLUMN` writes one."
+        )
     return document
+
+
+def _given(value: Any) -> Any:
+    """Sections as the keys that were set in them, since an override in a section would not be checked."""
+    return {key: _given(getattr(value, key)) for key in value.model_fields_set} if isinstance(value, Section) else value
 
 
 def _with(holder: Any, key: Key, value: Any) -> Any:

@@ -15,7 +15,7 @@ class ClusterConfig(Section):
     workers: Processes | Literal["auto"] = Field(
         default="auto", description="auto: as many as make this job faster. With no address, 1 starts no Ray."
     )
-    cpus_per_worker: int = Field(default=1, ge=1, description="Cores reserved for each worker.")
+    cpus_per_worker: int = Field(default=1, ge=1, description="Cores for each worker, which share its gradient.")
     resources: dict[str, float] = Field(default_factory=dict, description="Other Ray resources for each worker.")
     servers: Processes | Literal["colocated"] = Field(
         default="colocated", description="A server shard inside each worker, or a number of dedicated server actors."
@@ -26,6 +26,17 @@ class ClusterConfig(Section):
     max_restarts: int = Field(
         default=3, ge=0, description="Recoveries in a row, with no checkpoint between them, before the run fails."
     )
+
+    @property
+    def needs_ray(self) -> bool:
+        """For certain: `workers: auto` may come to need it too."""
+        return bool(self.address) or self.workers not in (1, "auto") or self.servers != "colocated"
+
+    def demand(self, auto_workers: int = 1) -> dict[str, float]:
+        """The Ray resources of all the run's processes."""
+        workers = auto_workers if self.workers == "auto" else self.workers
+        cpus = workers * self.cpus_per_worker + (0 if self.servers == "colocated" else self.servers)
+        return {name: workers * amount for name, amount in self.resources.items()} | {"CPU": cpus}
 
 
 class CheckpointConfig(Section):

@@ -16,7 +16,6 @@ def as_list(value: Any) -> Any:
 
 
 Text = Annotated[str, BeforeValidator(as_text)]
-Texts = Annotated[list[Text], BeforeValidator(as_list)]  # one item needs no brackets
 
 
 class Section(BaseModel):

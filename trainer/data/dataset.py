@@ -25,13 +25,15 @@ from trainer.data.store import RowWriter, StoredRows
 from trainer.data.summary import ColumnSummary
 from trainer.errors import InputError
 
+FEW_HELD_OUT = 20
+
 
 @dataclass(frozen=True)
 class Dataset:
     """The cache keeps the rows for as long as this object, or one of its handles, lives in this process."""
 
     encoder: Encoder
-    fingerprint: str  # of the training rows as encoded, wherever and however they were stored
+    fingerprint: str  # of the training and validation rows as encoded, wherever and however they were stored
     notes: list[str]
     columns: list[ColumnSummary]
     train: StoredRows
@@ -143,15 +145,20 @@ def _build(
         notes += source.notes
         if count := labelled.unlabelled:
             notes.append(f"{source.name}: left out {count:,} row{'s' * (count > 1)} with no value for the target.")
-    if as_split(data.validation) and not writers["validation"].rows:
-        notes.append("There are too few rows to hold any out for validation.")
+    if as_split(data.validation) and (held := writers["validation"].rows) < FEW_HELD_OUT:
+        chosen = (
+            f"The saved model is chosen by only {held} held-out row{'s' * (held > 1)}. data.validation=0 fits them all."
+        )
+        notes.append(chosen if held else "There are too few rows to hold any out for validation.")
     if not writers["train"].rows:
         raise InputError("data.validation leaves no rows for training.")
 
     pa.default_memory_pool().release_unused()  # for training, which would not reuse it
     encoder.save(folder / "encoder.json")
     # Checkpoints hold the fingerprint, so the same rows must give the same one in every release.
-    content = [writers["train"].arrays, writers["train"].checksums]
+    # Their best loss is of the validation rows, which count too where they do not follow from the same files.
+    marked = [writers[name] for name in ("train", "validation") if name in sources]
+    content = [part for writer in marked for part in (writer.arrays, writer.checksums)]
     return {
         "fingerprint": hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32],
         "notes": notes,

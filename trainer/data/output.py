@@ -12,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trainer.atomic import replacing
 from trainer.data.cells.numbers import PLAIN
 from trainer.data.parallel import in_order
 from trainer.errors import InputError
@@ -33,24 +34,14 @@ def write(tables: Iterable[pa.Table], path: str | os.PathLike[str] | None) -> in
             return _write_csv(tables, device, ",")
     if not name.endswith(ENDINGS):
         raise InputError(f"Cannot tell the format of {path}. End its name with .csv, .tsv, .csv.gz or .parquet.")
-    path = path.resolve()
-    unfinished = path.with_name(f".{os.urandom(8).hex()}.unfinished")
     try:
-        with unfinished.open("xb") as file:
-            if path.exists():
-                unfinished.chmod(path.stat().st_mode)
+        with replacing(path, durable=False) as draft, draft.open("wb") as file:
             if name.endswith((".parquet", ".pq")):
-                guarded = _write_parquet(tables, file)
-            else:
-                with gzip.GzipFile("", "wb", 3, file) if name.endswith(".gz") else nullcontext(file) as stream:
-                    guarded = _write_csv(tables, stream, "\t" if ".tsv" in name[-7:] else ",")
-        unfinished.replace(path)
+                return _write_parquet(tables, file)
+            with gzip.GzipFile("", "wb", 3, file) if name.endswith(".gz") else nullcontext(file) as stream:
+                return _write_csv(tables, stream, "\t" if ".tsv" in name[-7:] else ",")
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
-    finally:
-        if unfinished.exists():
-            unfinished.unlink()
-    return guarded
 
 
 def _write_parquet(tables: Iterable[pa.Table], file: Any) -> int:

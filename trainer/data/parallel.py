@@ -1,17 +1,18 @@
 """Threads for reading and encoding. Arrow and NumPy release the GIL while they work."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import TypeVar
 
+from trainer.cores import usable_cores
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 # Each thread holds a chunk or two, so the count also bounds memory.
-THREADS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+THREADS = min(8, usable_cores())
 
 
 def in_order(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -3,12 +3,14 @@
 import contextlib
 import sys
 import time
+from typing import Any
 
 from trainer import events
 from trainer.monitor import wording
 from trainer.monitor.state import RunState
 
 LINE_SECONDS = 5
+WORSE_THAN_THE_MEAN = -0.1  # r2, by more than noise explains
 
 
 class Lines:
@@ -31,8 +33,24 @@ class Lines:
                     f"{f'from step {step:,} of ' if step else ''}{event.total_steps:,} steps. "
                     f"Metrics: {self._state.metrics_url}"
                 )
+                if step >= event.total_steps:
+                    self.print("No step is left. To train on, raise training.epochs, and training.max_steps if set.")
             case events.Preparing() | events.Advanced() | events.Ended():
                 self.show(event)
+        if isinstance(event, events.Ended) and event.state == "finished" and event.summary:
+            self._advise(event.summary)
+
+    def _advise(self, summary: dict[str, Any]) -> None:
+        if summary["steps"] < (self._state.total_steps or 0):
+            self.print(
+                "Stopped early and saved the best model: the validation loss no longer fell. "
+                "training.early_stopping=0 trains to the end."
+            )
+        if summary["metrics"].get("train", {}).get("r2", 0) < WORSE_THAN_THE_MEAN:
+            self.print(
+                "The model fits its training rows worse than their mean does. Try another optimizer.lr or more "
+                "training.epochs. In your own model, write each parameter so that its size is near 1."
+            )
 
     def show(self, event: events.Event) -> None:
         state = self._state

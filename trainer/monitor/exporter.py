@@ -14,6 +14,7 @@ from prometheus_client.core import Metric
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 
+from trainer.atomic import replace_text
 from trainer.monitor import files, metrics
 
 PORT = 9463
@@ -24,7 +25,7 @@ def publish(run: str, registry: CollectorRegistry) -> None:
     """Does nothing on a host where no exporter runs."""
     if _folder().is_dir():
         name = hashlib.sha256(run.encode()).hexdigest()[:16]
-        files.replace(_folder() / f"{name}.prom", generate_latest(registry).decode())
+        replace_text(_folder() / f"{name}.prom", generate_latest(registry).decode())
 
 
 @contextlib.contextmanager

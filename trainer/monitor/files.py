@@ -20,13 +20,6 @@ def to_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(_finite(value), indent=indent)
 
 
-def replace(path: Path, text: str) -> None:
-    """A reader sees the old text or the new, never a part."""
-    draft = path.with_name(f".{path.name}.draft")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(path)
-
-
 def read_lines(path: Path) -> Iterator[tuple[dict[str, Any], int]]:
     """Each record of a JSON Lines file with the offset of its end, up to a line that a kill cut off."""
     if path.exists():

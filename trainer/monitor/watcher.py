@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from trainer import events
+from trainer.atomic import replace_text
 from trainer.config import Config, MetricsConfig
 from trainer.errors import RunError
 from trainer.monitor import exporter, files, metrics
@@ -31,7 +32,7 @@ def watch(config: Config, folder: Path, *, show: bool) -> Iterator[events.Observ
         with writing, contextlib.suppress(OSError):  # the next one may succeed
             with lock:
                 status = state.status()
-            files.replace(folder / "status.json", files.to_json(status, indent=2) + "\n")
+            replace_text(folder / "status.json", files.to_json(status, indent=2) + "\n")
             exporter.publish(state.run, registry)
 
     def keep_writing_status() -> None:

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any
 
-from trainer.cluster.jobs import KEY, RUN, WAITING, attempt_id, job_of, queue
+from trainer.cluster.jobs import KEY, RUN, WAITING, attempt_id, job_of
 from trainer.cluster.jobs.gateway import Gateway
 from trainer.errors import InputError, RunError
 from trainer.monitor.status import ENDED, blank_status
@@ -148,7 +148,7 @@ class Jobs:
 
     def _check_room(self, config: "Config") -> None:
         """Another cluster may grow, but that of `up` never will."""
-        need = queue.need_of(config.cluster)["CPU"]
+        need = config.cluster.demand()["CPU"]
         if self.gateway.is_local and need > (cpus := self.gateway.cpus()):
             raise InputError(
                 f"The job needs {need:g} CPUs, and the cluster has {cpus}. "

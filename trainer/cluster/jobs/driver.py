@@ -9,6 +9,7 @@ from pathlib import Path
 
 import trainer
 from trainer import config as configs
+from trainer.atomic import replace_text
 from trainer.cli.errors import reporting_errors
 from trainer.cli.results import print_run
 from trainer.cluster.jobs import KEY, RUN, WAITING, job_of, queue, serve_jobs_through
@@ -53,11 +54,11 @@ def main() -> None:
 
         def waiting(ahead: int) -> None:
             text = f"Waiting for its turn behind {ahead} job{'s' * (ahead > 1)}"
-            files.replace(folder / WAITING, text)
+            replace_text(folder / WAITING, text)
             print(text)
 
         tickets = Path(node.get_session_dir_path(), "queue")
-        with queue.turn(tickets, queue.need_of(config.cluster), ray.cluster_resources, waiting):
+        with queue.turn(tickets, config.cluster.demand(), ray.cluster_resources, waiting):
             (folder / WAITING).unlink(missing_ok=True)
             if begun:
                 print_run(trainer.resume(run.resolve(), overrides))

@@ -11,20 +11,9 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from trainer.config import ClusterConfig
 
 Resources = Mapping[str, float]
 POLL_SECONDS = 0.2
-
-
-def need_of(cluster: "ClusterConfig") -> Resources:
-    """At least: with `workers: auto`, more may be taken once the data is known."""
-    workers = 1 if cluster.workers == "auto" else cluster.workers
-    cpus = workers * cluster.cpus_per_worker + (0 if cluster.servers == "colocated" else cluster.servers)
-    return {"CPU": cpus} | {name: workers * amount for name, amount in cluster.resources.items()}
 
 
 @contextmanager

@@ -123,7 +123,7 @@ def _as_text(value: Any) -> str | None:
 def _from_pandas(frame: Any) -> pa.Table:
     """Column by column, since Arrow refuses a whole frame for one column that mixes numbers and words."""
     if frame.ndim != 2:
-        raise InputError("Expected a pandas DataFrame, not a Series. Use `.to_frame()`.")
+        raise InputError("Expected a DataFrame, not a Series. For a column use `.to_frame()`, for a row `.iloc[[i]]`.")
     columns = {}
     for place, (_, series) in enumerate(frame.items()):
         try:
