@@ -9,18 +9,31 @@ from typing import Any
 import numpy as np
 
 from autodiff import tree
-from autodiff.control import cond, scan
+from autodiff.control import checkpoint, cond, custom, scan
+from autodiff.control.custom import TracedRule, with_traced_rules
 from autodiff.graph import Graph
 from autodiff.ops import contract, elementwise, gather, linalg, ordered, packed, reduce, shape
 from autodiff.ops.base import CONSTANT, Op, as_tensor, placeholder
 from autodiff.tensor import Array
-from autodiff.transforms.expand import inline
 
 PRIMITIVES = {
     name: member
-    for family in (contract, elementwise, gather, linalg, ordered, packed, reduce, shape, cond, scan)
+    for family in (
+        contract,
+        elementwise,
+        gather,
+        linalg,
+        ordered,
+        packed,
+        reduce,
+        shape,
+        checkpoint,
+        cond,
+        custom,
+        scan,
+    )
     for name, member in vars(family).items()
-    if isinstance(member, type) and issubclass(member, Op) and dataclasses.is_dataclass(member)
+    if isinstance(member, type) and issubclass(member, Op | TracedRule) and dataclasses.is_dataclass(member)
 }
 Constants = dict[str, np.ndarray]
 
@@ -28,7 +41,7 @@ Constants = dict[str, np.ndarray]
 def _encode(value: Any, constants: Constants) -> Any:
     if isinstance(value, Graph):
         return _encode_graph(value, constants)
-    if isinstance(value, Op):
+    if isinstance(value, Op | TracedRule):
         fields = dataclasses.fields(value)  # type: ignore[arg-type]
         return {"op": type(value).__name__} | {f.name: _encode(getattr(value, f.name), constants) for f in fields}
     if isinstance(value, tuple):
@@ -60,12 +73,9 @@ def _encode_graph(graph: Graph, constants: Constants) -> dict[str, Any]:
 
 
 def to_data(graph: Graph) -> tuple[dict[str, Any], Constants]:
-    """The graph as JSON data, and its constants by name.
-
-    The nesting of arguments and results is left out, and so are checkpoints and custom derivatives.
-    """
+    """The graph as JSON data, and its constants by name. The nesting of arguments and results is left out."""
     constants: Constants = {}
-    return _encode_graph(inline(graph), constants), constants
+    return _encode_graph(with_traced_rules(graph), constants), constants
 
 
 def from_data(data: dict[str, Any], constants: Constants) -> Graph:

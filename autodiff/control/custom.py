@@ -11,13 +11,14 @@ import numpy as np
 
 from autodiff import algebra, tree
 from autodiff.errors import TraceError
-from autodiff.graph import describe, trace
+from autodiff.graph import Graph, describe, trace
 from autodiff.ops.base import OBJECT, Cotangent, Type, as_array, as_tensor, with_batch
 from autodiff.ops.elementwise import cast
 from autodiff.ops.packed import Packed, Parts, Results
 from autodiff.proxy import Proxy, face
 from autodiff.tensor import Array, Tensor
 from autodiff.transforms.batch import vmap
+from autodiff.transforms.expand import inline, rebuild, with_bodies
 
 
 def _unwrapped(x: Any) -> Any:
@@ -68,6 +69,43 @@ class Custom(Packed):
             (found[i], None) if skip else (np.where(reached, found[i], 0), reached)
             for i, skip in zip(positions, plain, strict=True)
         ]
+
+
+@dataclass(frozen=True)
+class TracedRule:
+    """A rule as data. It is for first derivatives: the custom rules of what it calls are left out."""
+
+    graph: Graph
+    gives: tuple[bool, ...]  # whether each argument has a cotangent
+
+    @classmethod
+    def of(cls, op: Custom, operands: Sequence[Tensor]) -> "TracedRule":
+        found: list[Array] = []
+
+        def rule(*values: Array) -> list[Array]:
+            found.extend(op.rule(list(values[: op.count]), list(values[op.count :])))
+            return [x for x in found if x is not None]
+
+        graph = trace(rule, *operands)
+        if graph.captured:
+            raise TraceError("a custom_vjp rule uses a traced value from outside it: pass that as an argument")
+        return cls(inline(graph), tuple(x is not None for x in found))
+
+    def __call__(self, cotangents: list[Array], arguments: list[Array]) -> list[Array]:
+        found = iter(self.graph.replay([*cotangents, *arguments]))
+        return [next(found) if gives else None for gives in self.gives]
+
+
+def with_traced_rules(graph: Graph) -> Graph:
+    """The graph with the same gradient, and none of its author's Python."""
+
+    def build(node: Tensor, *operands: Array) -> Array:
+        op = with_bodies(node.op, with_traced_rules)
+        if isinstance(op, Custom) and not isinstance(op.rule, TracedRule):
+            op = Custom(TracedRule.of(op, node.operands), op.count)
+        return op(*operands)
+
+    return rebuild(graph, build) if any(isinstance(node.op, Packed) for node in graph.nodes) else graph
 
 
 def _checked(cotangent: Any, argument: Any) -> Any:

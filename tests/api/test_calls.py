@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -120,3 +121,48 @@ def test_the_pages_example_runs(churn):
     names = {}
     exec((Path(__file__).parents[2] / "docs" / "python.md").read_text().split("```")[1].removeprefix("python"), names)
     assert names["run"].summary["metrics"]["validation"]["auc"] > 0.9
+
+
+@pytest.mark.parametrize("place", ["plain", "checkpoint", "scan"])
+def test_a_resumed_run_keeps_a_custom_derivative(churn, place):
+    @autodiff.custom_vjp
+    def rounded(x, steps):
+        return np.round(x * steps) / steps
+
+    rounded.defvjp(lambda x, steps: (rounded(x, steps), None), lambda _, cotangent: (cotangent, None))
+
+    def logit(w, x):
+        return rounded(w, 8 + 0 * x) * x
+
+    ways = {
+        "plain": logit,
+        "checkpoint": autodiff.checkpoint(logit),
+        "scan": lambda w, x: autodiff.scan(lambda total, y: (total + logit(w, y), None), 0 * x, np.stack([x, x]))[0],
+    }
+    keys = {
+        "data": {"train": "churn.csv", "target": "left", "validation": 0},
+        "model": {"init": lambda rng, schema: 0.0, "predict": lambda w, row: ways[place](w, row["tenure"])},
+        "optimizer": {"schedule": "constant"},
+    }
+    whole, part = (trainer.train(keys, [f"training.epochs={epochs}"], show=False) for epochs in (4, 1))
+    resumed = trainer.resume(part, ["training.epochs=4"], show=False)
+    assert trainer.load(resumed).parameters["params"] == trainer.load(whole).parameters["params"] > 0.3
+
+
+def test_a_run_that_did_not_finish_still_gives_its_model(churn):
+    run = trainer.train(churn, show=False)
+    expected = trainer.load(run).evaluate("churn.csv")
+    (run.path / "model.safetensors").unlink()  # as before the end
+    with pytest.raises(trainer.InputError, match=r"training\.max_steps=1"):
+        trainer.load(run)
+    assert trainer.load(trainer.resume(run, ["training.max_steps=1"], show=False)).evaluate("churn.csv") == expected
+
+
+def test_options_may_be_any_objects(churn):
+    def init(rng, schema, table, folder, marker):
+        return table[0, 0]
+
+    options = {"table": np.ones((1000, 200)), "folder": churn.parent, "marker": object()}
+    model = {"init": init, "predict": lambda w, row: w * row["tenure"], "options": options}
+    run = trainer.train({"data": {"train": "churn.csv", "target": "left"}, "model": model}, ["training.epochs=1"])
+    assert trainer.resume(run, ["training.epochs=2"]).summary["samples"] == 2 * 540

@@ -7,6 +7,7 @@ import numpy as np
 
 import autodiff as ad
 from autodiff import tree
+from autodiff.control.custom import with_traced_rules
 from autodiff.ops.base import as_array
 from autodiff.tensor import Array
 from trainer.config import Config
@@ -60,7 +61,8 @@ def _trace(
         is_array = isinstance(result, ad.Tensor | np.ndarray | np.generic | int | float)
         if not is_array or as_array(result).size != math.prod(shape):
             found = f"an array of shape {as_array(result).shape}" if is_array else f"a {type(result).__name__}"
-            raise InputError(f"{source.origin}: `{function}` should return {wanted} for one row, not {found}.")
+            hint = " If the target is a quantity, set data.task: regression." * (shape > (1,))
+            raise InputError(f"{source.origin}: `{function}` should return {wanted} for one row, not {found}.{hint}")
         return as_array(result).reshape(shape).astype(dtype)
 
     def outputs(params: list[Array], sample: Sample) -> Array:
@@ -79,8 +81,8 @@ def _trace(
             return loss(params, sample)
 
     sample = _example(schema, dtype)
-    score = ad.simplify(ad.trace(lambda *args: (outputs(*args), loss(*args)), params, sample))
-    training = ad.simplify(ad.trace(train_loss, params, sample, np.uint32(0)))
+    score = ad.inline(ad.simplify(ad.trace(lambda *args: (outputs(*args), loss(*args)), params, sample)))
+    training = with_traced_rules(ad.simplify(ad.trace(train_loss, params, sample, np.uint32(0))))
     if set(training.inputs[: len(params)]).isdisjoint(training.nodes):
         raise InputError(f"{source.origin}: the loss does not depend on `params`, so there is nothing to learn.")
     return training, score
