@@ -50,6 +50,13 @@ def is_weak(x: Array) -> bool:
     return x.weak if type(x) is Tensor else type(x) in (int, float)
 
 
+def _is_setting(x: Tensor, other: Any) -> bool:
+    """As in `rate == "auto"` for a Python number. Data that is compared with text would never match, unnoticed."""
+    if isinstance(other, str) and not x.weak:
+        raise TraceError(f"a traced value is a number, so it never equals {other!r}; a category or label is its index")
+    return other is None or isinstance(other, str)
+
+
 def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
     def apply(self: Tensor, *other: Any) -> Any:
         result = _implementation(ufunc)(*other, self) if reflected else _implementation(ufunc)(self, *other)
@@ -122,10 +129,10 @@ class Tensor:
     __hash__ = object.__hash__  # by identity, so that nodes can key a dict
 
     def __eq__(self, other: Any) -> Any:
-        return False if other is None or isinstance(other, str) else _implementation(np.equal)(self, other)
+        return False if _is_setting(self, other) else _implementation(np.equal)(self, other)
 
     def __ne__(self, other: Any) -> Any:
-        return True if other is None or isinstance(other, str) else _implementation(np.not_equal)(self, other)
+        return True if _is_setting(self, other) else _implementation(np.not_equal)(self, other)
 
     astype, copy, conj = _method(np.astype), _method(np.copy), _method(np.conjugate)
     ravel, squeeze, swapaxes = _method(np.ravel), _method(np.squeeze), _method(np.swapaxes)

@@ -84,6 +84,7 @@ def test_a_file_may_import_its_neighbour(from_text, tmp_path):
         ('row["x"]', 'row["X1"]', r"mine.py, line 7, in predict: .*no column 'X1'.*'x'"),
         ('row["x"]', 'row["y"]', r"line 7.*cannot read the target"),
         ('row["x"]', '(1 if row["x"] > 0 else 0)', r"line 7.*np.where"),
+        ('row["x"]', '(row["user"] == "ann")', r"line 7.*never equals 'ann'"),
         ('row["x"]', 'row["image"] @ np.ones(3)', r"line 7"),
         ('row["x"]', 'row["image"]', r"one number for one row, not an array of shape \(4, 4\)"),
         ('return params["w"]', 'params["w"]', r"not a NoneType"),
