@@ -58,8 +58,8 @@ def test_formats_agree_in_training_and_prediction(fit, save, encode, shop, conve
 
 def test_parts_in_a_folder_a_glob_or_a_list(fit, save, shop, tmp_path):
     first = save(shop[:30].to_csv(index=False), "parts/0.csv")
-    second = save(shop[30:][shop.columns[::-1]].to_parquet(), "parts/1.parquet")
-    for name in ("_SUCCESS", ".0.csv.crc", "README.md"):
+    second = save(shop[30:][shop.columns[::-1]].to_parquet(), "parts/licences-2.parquet")
+    for name in ("_SUCCESS", ".0.csv.crc", "README.md", "LICENSE"):
         save("not data", f"parts/{name}")
     save("", "parts/2.csv")
     expected = fit(shop, validation=0.2).fingerprint

@@ -22,12 +22,28 @@ def elsewhere(tmp_path, monkeypatch):
 
 
 def test_the_model_of_ones_own_finds_its_line():
-    (section,), (code,) = blocks("models.md", "yaml"), blocks("models.md", "python")
+    (section, _), (code,) = blocks("models.md", "yaml"), blocks("models.md", "python")
     Path("regression.py").write_text(code)
     x = np.linspace(-1, 1, 200)
     keys = {"data": {"train": pd.DataFrame({"x": x, "y": 3 * x + 2}), "target": "y"}} | yaml.safe_load(section)
     found = trainer.load(trainer.train(keys, show=False).path).parameters
     assert [found["w"], found["b"]] == pytest.approx([3, 2], abs=0.01)
+
+
+def test_the_recipe_for_curves_reaches_the_least_squares_answer():
+    from scipy.optimize import curve_fit
+
+    x = np.linspace(80, 760, 14)
+    y = 240 * (1 - np.exp(-5.5e-4 * x)) + np.random.default_rng(0).normal(0, 0.1, len(x))
+    pd.DataFrame({"x": x, "y": y}).to_csv("measurements.csv", index=False)
+    Path("curve.py").write_text(
+        "import numpy as np\n"
+        "init = lambda rng, schema: {'a': 1, 'b': np.log(1e-4)}\n"
+        "predict = lambda params, row: 500 * params['a'] * (1 - np.exp(-np.exp(params['b']) * row['x']))\n"
+    )
+    found = trainer.load(trainer.train(yaml.safe_load(blocks("models.md", "yaml")[1]), show=False)).parameters
+    expected, _ = curve_fit(lambda x, a, b: a * (1 - np.exp(-b * x)), x, y, [240, 5.5e-4])
+    assert [500 * found["a"], np.exp(found["b"])] == pytest.approx(expected, rel=1e-5)
 
 
 def test_the_ways_of_serving_agree():

@@ -1,6 +1,7 @@
 """From a file or a dict, with overrides, to a checked Config, and back to YAML."""
 
 import glob
+import math
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -18,6 +19,7 @@ from trainer.config.text import encoding_of
 from trainer.errors import InputError
 
 MAX_BYTES = 1 << 20
+MOST_ITEMS = 1000  # of an array in `model.options`, for it to be saved
 PATH_KEYS = [
     ("output",),
     ("data", "train"),
@@ -120,12 +122,15 @@ def _absolute(path: Any, folder: Path) -> Any:
 
 
 def _plain(value: Any) -> Any:
+    """What YAML cannot hold, or not in a config's size, is only named."""
     if is_frame(value):
         return IN_MEMORY
-    if callable(value):
-        return "<function>"
-    if hasattr(value, "tolist"):  # NumPy's arrays and scalars
-        return value.tolist()
     if isinstance(value, Section | dict):
         return {key: _plain(item) for key, item in dict(value).items()}
-    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
+    if hasattr(value, "tolist") and getattr(value, "size", math.inf) <= MOST_ITEMS:  # NumPy's arrays and scalars
+        return _plain(value.tolist())
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value if value is None or type(value) in (str, int, float, bool) else f"<{type(value).__name__}>"

@@ -4,8 +4,9 @@ import importlib.util
 import os
 from pathlib import Path
 
+from trainer.atomic import replacing
 from trainer.errors import InputError
-from trainer.run.folder import Folder, replacing
+from trainer.run.folder import Folder
 
 __all__ = ["export"]
 

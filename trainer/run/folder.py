@@ -13,6 +13,7 @@ import numpy as np
 import safetensors
 from safetensors.numpy import load_file, save_file
 
+from trainer.atomic import replacing
 from trainer.errors import InputError
 from trainer.models import Model
 
@@ -87,27 +88,14 @@ def initial_from(folder: Folder, model: Model) -> list[np.ndarray]:
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A place to write to, which becomes `path` once the block has ended well."""
-    partial = path.with_name(f".partial.{path.name}")
-    try:
-        partial.touch()
-        mode = partial.stat().st_mode
-        yield partial
-        partial.chmod(mode)  # safetensors would leave it readable by its owner alone, whatever the umask
-        with partial.open("rb") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-@contextlib.contextmanager
 def _reading(folder: Folder, name: str) -> Iterator[Path]:
     path = Path(folder, name)
     if not path.is_file():
         if (path.parent / "checkpoints").is_dir() and not (path.parent / PARAMETERS).exists():
-            raise InputError(f"{folder} has no saved model yet. `shardgrad resume {folder}` finishes a stopped run.")
+            raise InputError(
+                f"{folder} has no saved model yet. `shardgrad resume {folder}` finishes a stopped run; with "
+                "training.max_steps=1 it only saves the model of the last checkpoint."
+            )
         raise InputError(f"{folder} is not the folder of a trained model: it has no {name}.")
     try:
         yield path

@@ -26,6 +26,10 @@ class Predictor:
         self._params = list(params)
         self._scorer = Scorer(model)
 
+    def __repr__(self) -> str:
+        schema, count = self.encoder.schema, sum(param.size for param in self._params)
+        return f"<Predictor of {schema.target!r}, {schema.task}, with {count:,} parameters>"
+
     @property
     def parameters(self) -> dict[str, np.ndarray]:
         """By dotted path, as in model.safetensors."""

@@ -71,7 +71,7 @@ def _keep_package(digest: str) -> Path:
     """Ray deletes the working directory after the job, but resuming needs its files."""
     kept = files.home() / "packages" / digest
     if not kept.exists():
-        kept.parent.mkdir(parents=True, exist_ok=True)
+        kept.parent.mkdir(0o700, parents=True, exist_ok=True)  # copies of files that may be private
         with tempfile.TemporaryDirectory(dir=kept.parent) as draft:
             copy = shutil.copytree(".", Path(draft, digest))
             try:

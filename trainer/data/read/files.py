@@ -14,7 +14,7 @@ import pyarrow as pa
 from trainer.config.data import IN_MEMORY
 from trainer.errors import InputError
 
-NOT_DATA = re.compile(r"(^|/)([._]|~\$|readme|licen[cs]e)|\.(crc|md|ya?ml)$", re.IGNORECASE)
+NOT_DATA = re.compile(r"(^|/)([._]|~\$|(readme|licen[cs]e)(\.(txt|rst|html))?$)|\.(crc|md|ya?ml)$", re.IGNORECASE)
 PARTITION = re.compile(r"([^/=]+)=([^/]*)/")
 
 
