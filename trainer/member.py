@@ -42,6 +42,7 @@ class Member:
         """Makes the host's memory, and opens it to the other hosts if there are any."""
         self._made["memory"] = segment = allocate(job, host)
         self.memory = Memory(job, host, segment)
+        self.memory.speed_up()
         self.memory.initialise()
         self._service = Service(self.memory, ip, secret) if len(job.sharding.hosts) > 1 else None
         self._links += filter(None, [self._service])
@@ -73,7 +74,7 @@ class Member:
         self.seat = seat = job.sharding.seats[place]
         if not self._made:
             self.memory, self._service = Memory(job, seat.host, segment), None
-        self.memory.speed_up()
+            self.memory.speed_up()
         self._data = {split: (rows.open(), len(rows)) for split, rows in data.items()}
         if seat.worker is not None and job.total_steps - job.first_step >= job.order.steps_per_epoch:
             parts.warm(self._data["train"][0])

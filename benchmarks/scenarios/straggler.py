@@ -30,11 +30,11 @@ def async_speed() -> None:
 
 def straggler(chart: Path | None = None) -> None:
     """Seconds to the loss that sync ends at, while one of two workers is stopped four fifths of the time."""
-    with jobs(replace(IMAGE, rows=200_000, lr=3e-4)) as job:
-        watched = partial(job, "data.validation=0.005", "training.evaluate_every_steps=25", "training.early_stopping=0")
+    with jobs(replace(IMAGE, rows=200_000, lr=1e-4)) as job:
+        watched = partial(job, "data.validation=0.005", "training.evaluate_every_steps=100", "training.early_stopping=0")
         curves = {
-            "sync": _curve(watched("training.max_steps=600")),
-            "async": _curve(watched("training.max_steps=900", ASYNC)),
+            "sync": _curve(watched("training.max_steps=1200")),
+            "async": _curve(watched("training.max_steps=1800", ASYNC)),
         }
     target = min(loss for _, loss in curves["sync"])
     for mode, curve in curves.items():
