@@ -168,3 +168,9 @@ def test_bash_completes(command, words, expected):
 def test_zsh_takes_up_the_script(command):
     script = f"autoload compinit; compinit -uD\n{command('completion', 'zsh').out}\nfunctions $_comps[shardgrad]"
     assert "--keep" in subprocess.check_output(["zsh", "-fc", script], text=True)
+
+
+def test_a_guessed_option_or_data_in_place_of_a_config_shows_the_way(write_churn, tmp_path, capsys):
+    config = write_churn(tmp_path)
+    assert main(["train", str(config), "--epochs", "3"]) == 2 and "training.epochs=3" in capsys.readouterr().err
+    assert main(["train", str(tmp_path / "churn.csv")]) == 2 and "shardgrad init" in capsys.readouterr().err
