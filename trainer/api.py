@@ -111,7 +111,9 @@ def _carry_out(config: Config, folder: Path, show: bool) -> Run:
                     replace_text(folder / SUMMARY, json.dumps(summary, indent=2) + "\n", durable=True)
             observe(Ended(state, summary if controller.has_started else {}, message))
     if state == "stopped":
-        raise KeyboardInterrupt(f"Stopped at step {summary['steps']:,}. `shardgrad resume {folder}` continues it.")
+        step, saved = summary["steps"], controller.saved_step
+        whence = "it" if saved == step else f"from step {saved:,}"
+        raise KeyboardInterrupt(f"Stopped at step {step:,}. `shardgrad resume {folder}` continues {whence}.")
     return Run(folder, summary)
 
 
@@ -130,10 +132,9 @@ def _prepare(
     from trainer.run.folder import save_definition
 
     checkpoints = stack.enter_context(contextlib.closing(Checkpoints(folder, config.checkpoint, observe)))
-    checkpoint = checkpoints.latest()
-    if checkpoint and not (folder / CONFIG).exists():
-        raise InputError(f"checkpoint.storage: {config.checkpoint.storage} has another run's checkpoints.")
-    if not checkpoint and (folder / CONFIG).exists():
+    is_new = not (folder / CONFIG).exists()
+    checkpoint = None if is_new else checkpoints.latest()
+    if not (is_new or checkpoint):
         _check_restartable(config, folder, checkpoints.root)
         observe(Note("The run has no checkpoint, so it starts from step 0."))
     planned = plan(config, observe, folder if checkpoint else None, _cores(config.cluster, session))
@@ -157,6 +158,8 @@ def _prepare(
     else:
         group = Alone()
     stack.callback(group.close)
+    if is_new:
+        checkpoints.take()
     if not checkpoint:
         save_definition(folder, planned.model, planned.dataset.encoder)
     replace_text(folder / CONFIG, configs.dump(planned.config), durable=True)

@@ -28,7 +28,7 @@ from trainer.member import Span
 from trainer.team import Pieces
 
 FORMAT = 1
-MANIFEST = "manifest.json"
+MANIFEST, TAKEN = "manifest.json", "taken"
 NAME = re.compile(r"(\d+)-step-\d+")
 PIECES_IN_FLIGHT = 32  # between the shards and the disk. Training stalls only when that many wait
 
@@ -42,6 +42,7 @@ class Progress:
     restarts: int = 0
     max_staleness: int = 0
     best_loss: float | None = None  # on the validation rows
+    best_step: int | None = None
     worse: int = 0  # evaluations since then
     epoch_sums: list[float] = field(default_factory=lambda: [0.0, 0.0])  # of weighted losses, and of weights
 
@@ -77,6 +78,13 @@ class Checkpoints:
 
     def close(self) -> None:
         self._writer.shutdown()
+
+    def take(self) -> None:
+        """For a new run. Two that shared a prefix would delete and restore each other's checkpoints."""
+        if not isinstance(self.files, fs.LocalFileSystem):
+            if self.files.get_file_info(f"{self.root}/{TAKEN}").is_file or self._names():
+                raise InputError(f"checkpoint.storage: s3://{self.root} is another run's. Name a new prefix.")
+            self._write(f"{self.root}/{TAKEN}", b"")
 
     def _names(self) -> list[str]:
         """Newest first, whole or not."""

@@ -75,6 +75,7 @@ class Controller:
         return {
             "state": state,
             "steps": progress.step,
+            "best_step": progress.best_step,
             "samples": samples,
             "train_seconds": progress.seconds,
             "samples_per_second": samples / progress.seconds if progress.seconds else 0.0,
@@ -82,6 +83,11 @@ class Controller:
             "max_staleness": progress.max_staleness,
             "metrics": self.metrics,
         }
+
+    @property
+    def saved_step(self) -> int:
+        """Where a resumed run would start."""
+        return max(self._saved, 0)
 
     @property
     def _is_done(self) -> bool:
@@ -117,7 +123,7 @@ class Controller:
         if self._failures >= self.config.cluster.max_restarts:
             raise RunError(
                 f"The run failed: {fault}, after {self._failures} restarts without progress (cluster.max_restarts). "
-                f"`shardgrad resume {self.folder}` continues from step {max(self._saved, 0):,}."
+                f"`shardgrad resume {self.folder}` continues from step {self.saved_step:,}."
             )
         self._failures += 1
         self.progress.restarts += 1
@@ -169,7 +175,7 @@ class Controller:
         progress.worse += 1
         if metrics.get("loss", math.inf) < (math.inf if progress.best_loss is None else progress.best_loss):
             team.copy(PARAMETERS, BEST)
-            progress.best_loss, progress.worse = metrics["loss"], 0
+            progress.best_loss, progress.best_step, progress.worse = metrics["loss"], progress.step, 0
         self.observe(events.Evaluated(progress.step, progress.seconds, metrics))
         return metrics
 

@@ -10,6 +10,7 @@ import psutil
 
 from trainer import models, optim
 from trainer.config import Config
+from trainer.cores import usable_cores
 from trainer.data import Dataset, prepare
 from trainer.defaults import settle
 from trainer.errors import InputError
@@ -17,7 +18,6 @@ from trainer.events import Note, Observer, Preparing
 from trainer.models import Model
 from trainer.order import Order
 from trainer.run import folder as saved
-from trainer.server.loop import usable_cores
 from trainer.worker.cost import Cost
 from trainer.worker.lookups import Lookups
 from trainer.worker.programs import Programs
@@ -62,7 +62,9 @@ class Plan:
         if rows not in self._programs:
             lengths = (np.diff(column.offsets) for column in self.dataset.train.open().bags.values())
             entries = [max(int(np.partition(each, -rows)[-rows:].sum()), 1) for each in lengths]
-            self._programs[rows] = Programs(self.model, rows, entries, self.config.cluster.cpus_per_worker)
+            # A host whose workers have no lanes pads its steps with a row of zeros.
+            masked = self.config.data.weight is not None or self.order.lanes < int(self.config.cluster.workers)
+            self._programs[rows] = Programs(self.model, rows, entries, self.config.cluster.cpus_per_worker, masked)
         return self._programs[rows]
 
     def useful_workers(self, cores: int) -> int:

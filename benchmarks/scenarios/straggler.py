@@ -31,7 +31,7 @@ def async_speed() -> None:
 def straggler(chart: Path | None = None) -> None:
     """Seconds to the loss that sync ends at, while one of two workers is stopped four fifths of the time."""
     with jobs(replace(IMAGE, rows=200_000, lr=1e-4)) as job:
-        watched = partial(job, "data.validation=0.005", "training.evaluate_every_steps=100", "training.early_stopping=0")
+        watched = partial(job, "data.validation=0.005", "training.evaluate_every_steps=100")
         curves = {
             "sync": _curve(watched("training.max_steps=1200")),
             "async": _curve(watched("training.max_steps=1800", ASYNC)),

@@ -130,12 +130,21 @@ def test_a_host_sends_no_more_for_having_more_workers(everything, train, monkeyp
     assert 0 < totals[1] < 1.05 * totals[0]
 
 
+def test_a_row_of_no_weight_adds_nothing_even_where_its_loss_is_nan(train):
+    x = np.linspace(-1, 3, 41)[np.arange(41) != 10]
+    model = {"init": lambda rng, schema: {"w": np.zeros(())}, "predict": lambda p, row: p["w"] * np.log(row["x"])}
+    config = line(x, 2 * np.log(abs(x)), weight=1.0 * (x > 0)) | {"model": model}
+    run = train(config, "data.weight=weight", "optimizer.lr=0.5")
+    assert load_file(run.path / "model.safetensors")["w"] == pytest.approx(2)
+
+
 def test_early_stopping_keeps_the_best_model(everything, train):
     noisy = ["optimizer.lr=0.3", "optimizer.schedule=constant", "training.epochs=200", "training.early_stopping=3"]
     run = train(everything, *noisy, layout="bb")
     history = [json.loads(text) for text in (run.path / "history.jsonl").read_text().splitlines()]
     losses = [epoch["validation_loss"] for epoch in history]
     assert len(losses) == np.argmin(losses) + 4 < 200
+    assert run.summary["best_step"] == history[np.argmin(losses)]["step"]
     assert run.summary["metrics"]["validation"]["loss"] == min(losses)
     assert trainer.load(run.path).evaluate(everything["data"]["validation"])["loss"] == pytest.approx(min(losses))
 

@@ -129,8 +129,8 @@ class Peers:
     def borrow_samples(self, worker: Worker) -> None:
         batch, sharding = worker.batch, self.sharding
         lanes, rounds = batch.lanes[: batch.count[0]], batch.rounds[: batch.count[0]]
-        if not len(lanes):
-            return
+        if not len(lanes):  # it still needs a real row to pad with
+            return parts.put(worker.data, 0, parts.take(worker.held, np.zeros(1, int)))
         host = next(seat.host for seat in sharding.seats if seat.worker == lanes[0] % sharding.workers)
         ids = self.job.order.row_in_part(lanes, rounds, sharding.workers_on(host), sharding.workers)
         if host == self.seat.host:

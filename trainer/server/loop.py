@@ -13,11 +13,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import psutil
 
 from autodiff.native.ir import Function, Module
 from autodiff.native.machine import Library
 from autodiff.native.values import INDEX, Index, Pointer, Value, minimum
+from trainer.cores import usable_cores
 from trainer.errors import Aborted, Diverged
 from trainer.events import PHASES
 from trainer.server import signals
@@ -41,11 +41,6 @@ class Report(NamedTuple):
     squares: float  # of the gradient, as a mean over the steps
     staleness: np.ndarray  # how many of its gradients were 0, 1, 2, ... updates old
     seconds: dict[str, float]
-
-
-def usable_cores() -> int:
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
 
 
 class Loop:

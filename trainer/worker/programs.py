@@ -69,9 +69,10 @@ class Programs:
 
     `gradient` takes the dense parameters, the rows at those ids and the Share. It gives the sum of the weighted
     losses, the sum of the weights, and the first sum's gradients by the parameters and by the rows.
+    If `masked`, which takes longer, a row of weight 0 adds nothing even where its loss is NaN.
     """
 
-    def __init__(self, model: Model, rows: int, entries: Sequence[int], threads: int):
+    def __init__(self, model: Model, rows: int, entries: Sequence[int], threads: int, masked: bool):
         count = passes(model, rows // threads)
         self.rows = rows = -(-rows // count) * count
         self.entries = entries
@@ -100,7 +101,7 @@ class Programs:
         def total(dense: dict[int, Array], pulled: list[Array], share: Share) -> Array:
             pulled = [x if axis is None else x.reshape(rows // count, -1) for x, axis in zip(pulled, axes, strict=True)]
             losses = ad.vmap(loss, (None, axes, sample_axes(model), 0))(dense, pulled, share.samples, share.keys)
-            return (share.weights * losses).sum()
+            return (share.weights * (np.where(share.weights > 0, losses, 0) if masked else losses)).sum()
 
         def one_pass(dense: dict[int, Array], pulled: list[Array], share: Share) -> Any:
             value, (by_dense, by_rows) = ad.value_and_grad(total, (0, 1))(dense, pulled, share)
