@@ -27,11 +27,11 @@ def example(language, containing):
 
 
 def run_commands(script):
-    for command in re.split(r"&&|\n", script.strip()):
+    for command in re.split(r"&&\s*|\n", script.strip()):
         program, *arguments = shlex.split(command, comments=True)
         if program == "python":
             runpy.run_path(*arguments, run_name="__main__")
-        elif program != "pip":
+        elif program not in ("python3", ".", "pip"):  # these install
             assert (program, main(arguments)) == ("shardgrad", 0), command
 
 
