@@ -90,10 +90,10 @@ class Member:
     def advance(self, start: int, stop: int) -> Report:
         return self.loop.advance(start, stop)
 
-    def evaluate(self, split: str) -> list[Tally]:
+    def evaluate(self, split: str) -> Tally:
         """Of this worker's share of the host's rows."""
         if self.seat.worker is None:
-            return []
+            return Tally()
         (rows, count), workers = self._data[split], self.memory.job.sharding.workers_on(self.seat.host)
         i = workers.index(self.seat.worker)
         part = range(count * i // len(workers), count * (i + 1) // len(workers))

@@ -19,7 +19,6 @@ from trainer.models import Model
 from trainer.order import Order
 from trainer.run import folder as saved
 from trainer.worker.cost import Cost
-from trainer.worker.lookups import Lookups
 from trainer.worker.programs import Programs
 
 # For `workers: auto`. They are fixed, not measured, so that a config gives the same bits every time.
@@ -50,11 +49,10 @@ class Plan:
     @property
     def memory_bytes(self) -> int:
         """Of the shards' state and the workers' gradients, and the controller's copy of the parameters."""
-        sizes = list(map(math.prod, self.model.shapes.values()))
-        dense = sum(sizes) - sum(sizes[i] for i in Lookups(self.model, self.model.train_loss).tables.values())
+        total, dense = sum(map(math.prod, self.model.shapes.values())), Cost.of(self.model).dense
         kinds = 2 + len(optim.build(self.config.optimizer).slots) + (self.dataset.validation is not None)
         per_worker = 2 if self.config.training.mode == "async" else 1
-        return (kinds * sum(sizes) + per_worker * int(self.config.cluster.workers) * dense) * self.model.dtype.itemsize
+        return (kinds * total + per_worker * int(self.config.cluster.workers) * dense) * self.model.dtype.itemsize
 
     def programs(self, workers: int) -> Programs:
         """Compiled once here, and sent to all the workers."""

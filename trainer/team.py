@@ -88,7 +88,7 @@ class Team:
         return self._everyone("advance", start, stop)
 
     def evaluate(self, split: str) -> dict[str, float]:
-        tallies = [tally for share in self._everyone("evaluate", split) for tally in share]
+        tallies = self._everyone("evaluate", split)
         return metrics(tallies, self.plan.model.task, self.plan.dataset.encoder.target_scale)
 
     def copy(self, source: str, target: str) -> None:

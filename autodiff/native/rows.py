@@ -20,9 +20,10 @@ def pieces(f: Function, width: int, dtype: np.dtype) -> Iterator[tuple[Index, in
     return f.chunks(width, 2 * host().lanes(dtype))
 
 
-def copy_row(to: Pointer, source: Pointer, width: int) -> None:
+def copy_row(to: Pointer, source: Pointer, width: int, scale: Value | None = None) -> None:
     for start, lanes in pieces(to.f, width, to.dtype):
-        to[start] = (source + start).load(lanes)
+        term = (source + start).load(lanes)
+        to[start] = term if scale is None else term * scale
 
 
 def add_row(to: Pointer, source: Pointer, width: int, scale: Value | None = None) -> None:

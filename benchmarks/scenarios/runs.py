@@ -20,18 +20,18 @@ def jobs(workload: Workload) -> Iterator[Callable[..., Job]]:
     """Yields a function from overrides of the config to a new job."""
     with TemporaryDirectory() as scratch:
         data.write(workload, 1, rows := Path(scratch, "rows"))
-        yield lambda *overrides, **more: Job(workload, rows, Path(mkdtemp(dir=scratch)), overrides=overrides, **more)
+        yield lambda *overrides: Job(workload, rows, Path(mkdtemp(dir=scratch)), overrides=overrides)
 
 
-def summary(job: Job, system: str = OURS) -> dict[str, Any]:
-    with measure.launched(command(system, job)):
+def _summary(job: Job) -> dict[str, Any]:
+    with measure.launched(command(OURS, job)):
         pass
     return measure.read(job, SUMMARY)
 
 
 def best_speeds(*settings: Callable[[], Job], repeats: int = 3) -> list[float]:
     """Samples a second. The settings take turns."""
-    turns = [[summary(job())["samples_per_second"] for job in settings] for _ in range(repeats)]
+    turns = [[_summary(job())["samples_per_second"] for job in settings] for _ in range(repeats)]
     return [max(speeds) for speeds in zip(*turns, strict=True)]
 
 

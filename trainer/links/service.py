@@ -26,13 +26,12 @@ class Service:
     def __init__(self, memory: Memory, ip: str, secret: bytes):
         self.memory, self.sharding, self.secret = memory, memory.job.sharding, secret
         self.data: Rows | None = None  # the host's training rows
-        nobody = Seat(memory.host, None, None)
-        loop = Loop(memory, nobody, None, None)
+        loop = (Async if memory.job.is_async else Loop)(memory, Seat(memory.host, None, None), None, None)
         entries: dict[str, Any] = {"signal": lambda f, arguments: loop.signals.signal(f, arguments[0])}
-        if memory.job.is_async:
-            self._loop = policy = Async(memory, nobody, None, None)
-            entries |= {"claim": policy.serve_claim, "finish": lambda f, arguments: policy.finish(f, arguments[0])}
-            entries |= {"push": lambda f, _: policy.push(f, 0)}
+        if isinstance(loop, Async):
+            self._loop = loop
+            entries |= {"claim": loop.serve_claim, "finish": lambda f, arguments: loop.finish(f, arguments[0])}
+            entries |= {"push": lambda f, _: loop.push(f, 0)}
         self._native = loop.compile(**entries)
         self._pushing = threading.Lock()
         self._connections: list[Connection] = []

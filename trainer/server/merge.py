@@ -6,7 +6,7 @@ import numpy as np
 
 from autodiff.native.ir import Function
 from autodiff.native.machine import aligned
-from autodiff.native.rows import add_row, pieces, prefetch_row
+from autodiff.native.rows import add_row, copy_row, prefetch_row
 from autodiff.native.values import INDEX, Index, Pointer, Value, minimum
 from trainer.server.memory import Memory
 
@@ -65,9 +65,7 @@ class Merger:
                     add_row(sums + found * self.width, update, self.width, factor)
                 with f.when(found < 0):
                     hashed[home.get()], known[new], homes[new] = new + 1, ids[entry], home.get()
-                    for start, lanes in pieces(f, self.width, sums.dtype):
-                        term = (update + start).load(lanes)
-                        sums[new * self.width + start] = term if factor is None else term * factor
+                    copy_row(sums + new * self.width, update, self.width, factor)
                     count.set(new + 1)
         total[0] = count.get()
 

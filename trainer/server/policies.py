@@ -171,7 +171,7 @@ class Async(Loop):
         terms, batch, squares = f.address(self.terms), self.worker.batch, None
         factor = 1 / f.address(batch.whole)[0].astype(terms.dtype)
         if self.job.clip_norm:
-            self.own = Shards(self.memory, self.pool.sources)
+            self.own = Shards(self.memory, self.pool.sources)  # kept, since the code points into its arrays
             self.own.merge(f, None)
             squares = self.own.squares(f, None, self.own.mean_scale(f))
             factor = self.clipped(factor, squares)

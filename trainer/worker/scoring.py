@@ -19,11 +19,11 @@ from trainer.worker.programs import row_ids
 ROWS_AT_ONCE = 4096
 
 
-def tally(scorer: Scorer, memory: Memory, peers: Peers | None, rows: Rows, part: range) -> list[Tally]:
+def tally(scorer: Scorer, memory: Memory, peers: Peers | None, rows: Rows, part: range) -> Tally:
     sharding, dense = memory.job.sharding, memory.dense[PARAMETERS]
     if peers is None:
         tables = {table: memory.tables[PARAMETERS, table].reshape(sharding.shapes[table]) for table in sharding.tables}
-        return [scorer.tally(_in_order(memory.shaped(dense) | tables), rows, part)]
+        return scorer.tally(_in_order(memory.shaped(dense) | tables), rows, part)
     dense = dense.copy()
     peers.read_dense(dense, np.empty(sharding.shards, np.int64))
     lookups, total = Lookups(scorer.model, scorer.model.score), Tally()
@@ -32,7 +32,7 @@ def tally(scorer: Scorer, memory: Memory, peers: Peers | None, rows: Rows, part:
         wanted = _ids_by_table(scorer, lookups, piece)
         tables = {table: _filled_in(memory, peers, table, wanted.get(table)) for table in sharding.tables}
         scorer.tally(_in_order(memory.shaped(dense) | tables), piece, range(len(piece)), into=total)
-    return [total]
+    return total
 
 
 def _in_order(parameters: dict[int, np.ndarray]) -> list[np.ndarray]:
